@@ -1,0 +1,1 @@
+//! Turns AdmissionReview webhooks into calls of Verdict's decision service.

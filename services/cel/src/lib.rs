@@ -1,0 +1,1 @@
+//! CEL as Kubernetes runs it, with a cost budget.

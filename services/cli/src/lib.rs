@@ -1,0 +1,1 @@
+//! Admission control for a fleet of Kubernetes clusters.

@@ -1,0 +1,1 @@
+//! Looks up in a Kubernetes cluster the facts that Verdict's policies need.

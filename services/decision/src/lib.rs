@@ -1,0 +1,1 @@
+//! Verdict's decision service.

@@ -1,0 +1,1 @@
+//! Verdict's policies and the one call that judges a request by them.

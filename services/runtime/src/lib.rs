@@ -1,0 +1,1 @@
+//! What Verdict's servers share: TLS, telemetry, the admin port and shutdown.

@@ -1,0 +1,60 @@
+//! YAML reads as it does in kubectl.
+
+use verdict_value::yaml;
+
+fn json(text: &str) -> Result<String, String> {
+    let documents = yaml::parse(text).map_err(|error| error.message)?;
+    Ok(documents.iter().map(|document| document.json.root().raw().trim()).collect::<Vec<_>>().join(" "))
+}
+
+#[test]
+fn reads_scalars_merges_and_streams() {
+    for (text, expected) in [
+        ("[yes, No, 'yes', on, ~, y]", r#"[true,false,"yes",true,null,true]"#),
+        (
+            "[0644, 0o17, 0x1F, 1_000, 08, +5, 1e3, 1.10, 1e21, 12:30]",
+            r#"[420,15,31,1000,8,5,1000,1.1,1e21,"12:30"]"#,
+        ),
+        ("[2027-01-02, 1.2.3, !!str 5, 1e999]", r#"["2027-01-02","1.2.3","5","1e999"]"#),
+        ("{80: a, yes: b}", r#"{"80":"a","true":"b"}"#),
+        ("a: &a {p: 1, q: 2}\nb: {<<: *a, q: 3}", r#"{"a":{"p":1,"q":2},"b":{"p":1,"q":3}}"#),
+        ("- &a {p: 1}\n- &b {p: 2}\n- <<: [*a, *b]", r#"[{"p":1},{"p":2},{"p":1}]"#),
+        ("---\n# nothing\n---\na: 1\r\nb: |\r\n  x\r\n  z\r\n---\n", r#"{"a":1,"b":"x\nz\n"}"#),
+        ("{\"a\":\t1}\n{\"b\": 2}\n", "{\"a\":\t1} {\"b\": 2}"),
+        ("a:\nb: |\n  last", r#"{"a":null,"b":"last"}"#),
+    ] {
+        assert_eq!(json(text).as_deref(), Ok(expected), "{text}");
+    }
+}
+
+#[test]
+fn names_the_cause_of_what_is_ambiguous() {
+    let bomb: String = (1..40).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1)).collect();
+    for (text, cause) in [
+        ("a: 1\na: 2".to_owned(), "repeated key"),
+        ("{\"a\": 1, \"a\": 2}".to_owned(), "repeated key"),
+        ("a:\n\tb: 1".to_owned(), "tab"),
+        ("a: {{ .Values.b }}".to_owned(), "template"),
+        ("a: &a [*a]".to_owned(), "alias"),
+        (format!("a0: &a0 {}\n{bomb}", "x".repeat(4000)), "aliases expand"),
+    ] {
+        let message = json(&text).unwrap_err();
+        assert!(message.contains(cause), "{message}");
+    }
+}
+
+#[test]
+fn remembers_where_each_value_came_from() {
+    let text = "é: 1\nlist:\n  - x\n  - name: b\n";
+    let document = yaml::parse(text).unwrap().remove(0);
+    let name = document.json.root().get("list").and_then(|list| list.item(1)?.get("name")).unwrap();
+    assert_eq!(document.origin(name.range().start), text.find("name").unwrap());
+}
+
+#[test]
+fn decodes_by_the_byte_order_mark() {
+    let utf16: Vec<u8> = "\u{feff}a: é".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert_eq!(yaml::decode(&utf16).unwrap(), "a: é");
+    assert_eq!(yaml::decode("\u{feff}a: é".as_bytes()).unwrap(), "a: é");
+    assert!(yaml::decode(b"a: \xe9").unwrap_err().message.contains("UTF-8"));
+}

@@ -4,11 +4,13 @@
 //! scanned once and never copied.
 
 mod decimal;
+mod duration;
 mod json;
 mod quantity;
 pub mod text;
 pub mod yaml;
 
+pub use duration::parse_duration;
 pub use json::{Document, Items, JsonError, JsonFault, Kind, MAX_DEPTH, Members, Value};
 pub use quantity::{InvalidQuantity, Quantity};
 

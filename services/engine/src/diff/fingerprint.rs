@@ -1,0 +1,81 @@
+//! The key under which a diff is cached.
+//!
+//! A member with the same bytes on both sides, or outside the scope, cannot affect the diff. So only the
+//! members that differ are hashed, with their paths: hashing whole objects would cost more than most diffs,
+//! and one change to objects that differ elsewhere would never be a hit.
+
+use std::hash::{Hash, Hasher};
+
+use verdict_value::{Kind, Value};
+
+use super::Comparison;
+use super::cursor::{Cursor, Step};
+use super::walk::pair_members;
+
+/// Below this depth a differing member is hashed whole.
+const MAX_NARROWING_DEPTH: usize = 6;
+/// A part up to this size is copied into the batch that is hashed. A longer one stands there as its own hash.
+const BATCH_BYTES: usize = 1024;
+
+/// A collision-resistant hash of all that a diff depends on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct DiffKey([u8; 32]);
+
+impl Hash for DiffKey {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write(&self.0[..8]);
+    }
+}
+
+pub fn key(comparison: &Comparison<'_>, old: Value<'_>, new: Value<'_>) -> DiffKey {
+    let mut input = Input { batch: Vec::with_capacity(BATCH_BYTES), cursor: Cursor::new(comparison.scope) };
+    input.batch.extend(comparison.schema.digest.as_bytes());
+    input.batch.extend(comparison.scope.digest.as_bytes());
+    input
+        .batch
+        .extend([comparison.preview_bytes, comparison.max_changes].map(usize::to_le_bytes).as_flattened());
+    input.sides([Some(old), Some(new)]);
+    DiffKey(blake3::hash(&input.batch).into())
+}
+
+/// Every part is tagged and has its length in front, so no two inputs have one encoding.
+struct Input<'a> {
+    batch: Vec<u8>,
+    cursor: Cursor<'a>,
+}
+
+impl<'a> Input<'a> {
+    fn sides(&mut self, sides: [Option<Value<'a>>; 2]) {
+        match sides {
+            [Some(old), Some(new)] if self.narrows(old, new) => self.members(old, new),
+            _ => sides.into_iter().for_each(|side| self.part(b'=', side.map_or("", Value::raw))),
+        }
+    }
+
+    fn narrows(&self, old: Value<'_>, new: Value<'_>) -> bool {
+        self.cursor.depth() < MAX_NARROWING_DEPTH && old.kind() == Kind::Object && new.kind() == Kind::Object
+    }
+
+    fn members(&mut self, old: Value<'a>, new: Value<'a>) {
+        self.batch.push(b'{');
+        pair_members(old, new, |name, sides| {
+            let [before, after] = sides.map(|side| side.map(Value::raw));
+            if before != after && self.cursor.enter(Step::Member(name)) {
+                self.part(b'.', name);
+                self.sides(sides);
+                self.cursor.leave();
+            }
+        });
+        self.batch.push(b'}');
+    }
+
+    fn part(&mut self, tag: u8, text: &str) {
+        self.batch.push(tag);
+        self.batch.extend((text.len() as u32).to_le_bytes());
+        if text.len() <= BATCH_BYTES {
+            self.batch.extend(text.as_bytes());
+        } else {
+            self.batch.extend(blake3::hash(text.as_bytes()).as_bytes());
+        }
+    }
+}

@@ -1,0 +1,31 @@
+//! One module per policy kind.
+
+pub mod federated_quota;
+pub mod node_bound;
+pub mod node_restriction;
+pub mod ownership;
+pub mod update;
+
+use crate::check::Findings;
+use crate::diff::{Change, ChangeKind, Diff};
+
+/// How much of a value a denial shows.
+const PREVIEW_BYTES: usize = 64;
+
+/// Forbids every change of a diff.
+fn forbid_changes(diff: &Diff, findings: &mut Findings) {
+    diff.changes.iter().for_each(|change| findings.forbid(&change.path, describe(change)));
+    findings.unlisted += diff.unlisted;
+}
+
+fn describe(Change { kind, old, new, .. }: &Change) -> String {
+    match (kind, old.is_empty() && new.is_empty()) {
+        (ChangeKind::Reordered, _) => "may not be reordered".to_owned(),
+        (ChangeKind::Added, true) => "may not be added".to_owned(),
+        (ChangeKind::Removed, true) => "may not be removed".to_owned(),
+        (ChangeKind::Replaced, true) => "may not change".to_owned(),
+        (ChangeKind::Added, false) => ["may not change from unset to ", new].concat(),
+        (ChangeKind::Removed, false) => ["may not change from ", old, " to unset"].concat(),
+        (ChangeKind::Replaced, false) => ["may not change from ", old, " to ", new].concat(),
+    }
+}

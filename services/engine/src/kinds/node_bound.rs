@@ -1,0 +1,133 @@
+//! NodeBoundPolicy: a DaemonSet's service account edits only its own keys on its own Node.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use verdict_value::text::{json_string, printable};
+
+use super::{PREVIEW_BYTES, forbid_changes};
+use crate::check::{Check, Context, Findings, Halt};
+use crate::decision::MAX_VIOLATIONS;
+use crate::diff::{Comparison, Scope};
+use crate::load::Problem;
+use crate::load::native::{Site, Spec};
+use crate::names::{is_label, is_subdomain};
+use crate::path::{Pattern, Segment};
+use crate::policy::{Policy, PolicyKind};
+use crate::request::Operation;
+use crate::route::{Route, Rule};
+use crate::schema::Schema;
+
+/// Where the API server puts the node of a token that is bound to a Pod or to a Node.
+const NODE_NAME_EXTRA: &str = "authentication.kubernetes.io/node-name";
+
+/// Confines a service account to its own keys on the Node that its token is bound to.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeBoundSpec {
+    /// The account of the DaemonSet.
+    service_account: ServiceAccount,
+    /// The starts of the label and annotation keys that it may change, such as `example.com/`.
+    key_prefixes: Vec<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct ServiceAccount {
+    namespace: String,
+    name: String,
+}
+
+impl Spec for NodeBoundSpec {
+    const KIND: PolicyKind = PolicyKind::NodeBound;
+
+    fn build(self, site: &mut Site<'_>) -> Result<Policy, Problem> {
+        let ServiceAccount { namespace, name } = self.service_account;
+        if !is_label(&namespace) || !is_subdomain(&name) {
+            return Err(site.manifest.problem(
+                &["spec", "serviceAccount"],
+                "no service account can have this namespace and name",
+            ));
+        }
+        if let Some(position) =
+            self.key_prefixes.iter().position(|prefix| prefix.is_empty() || prefix.contains('*'))
+        {
+            let problem = site.manifest.problem(
+                &["spec", "keyPrefixes", &position.to_string()],
+                "a prefix cannot be empty or hold a *",
+            );
+            return Err(problem.hint("write the start of the keys, such as example.com/"));
+        }
+        let own_keys = |map: &str| -> Vec<Pattern> {
+            let steps = |prefix: &String| {
+                vec![
+                    Segment::Name("metadata".into()),
+                    Segment::Name(map.into()),
+                    Segment::Prefix(prefix.clone()),
+                ]
+            };
+            self.key_prefixes.iter().map(steps).map(Pattern::from_segments).collect()
+        };
+        let username = format!("system:serviceaccount:{namespace}:{name}");
+        let route = Route {
+            conditions: vec![format!("request.userInfo.?username.orValue('') == {}", json_string(&username))],
+            passes_lifelines: true,
+            ..site.route(vec![Rule::new(&Operation::WRITES, "", &["nodes/*"])])
+        };
+        let check = NodeBound {
+            username,
+            scope: Scope::all_but(&[own_keys("labels"), own_keys("annotations")].concat())
+                .with_empty_as_absent(),
+            advice: format!(
+                "Only labels and annotations that start with {} may change.",
+                printable(&self.key_prefixes.join(" or "))
+            ),
+        };
+        site.namespaced = Some(false);
+        Ok(Policy::new(Self::KIND, site.manifest.name(), vec![route], check))
+    }
+}
+
+#[derive(Debug)]
+struct NodeBound {
+    username: String,
+    scope: Scope,
+    advice: String,
+}
+
+impl Check for NodeBound {
+    fn judge(&self, context: &Context<'_>, findings: &mut Findings) -> Result<(), Halt> {
+        let request = context.request;
+        if request.user.username != self.username {
+            findings.skipped = Some("the user is not its service account");
+            return Ok(());
+        }
+        let bound_to = request
+            .user
+            .extra
+            .iter()
+            .find(|(key, _)| *key == NODE_NAME_EXTRA)
+            .and_then(|(_, nodes)| nodes.first());
+        match (request.old_object, request.object, bound_to.map_or("", String::as_str)) {
+            _ if request.operation != Operation::Update => {
+                findings.forbid("", "this service account may not create or delete Nodes")
+            }
+            (_, _, "") => findings
+                .forbid("", "the token is bound to no node: use the one mounted in a Pod that runs there"),
+            (Some(old), Some(new), node) if node == request.name => {
+                let comparison = Comparison {
+                    schema: Schema::none(),
+                    scope: &self.scope,
+                    preview_bytes: PREVIEW_BYTES,
+                    max_changes: MAX_VIOLATIONS,
+                };
+                forbid_changes(&comparison.diff(old, new), findings);
+                findings.advice.push(self.advice.clone());
+            }
+            (_, _, node) => findings.forbid(
+                "metadata.name",
+                format!("the token is bound to node \"{node}\", not to \"{}\"", request.name),
+            ),
+        }
+        Ok(())
+    }
+}

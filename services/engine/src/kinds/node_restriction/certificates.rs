@@ -1,0 +1,81 @@
+//! Certificates: a node asks only for its own identity, or for that of a Pod that runs on it.
+
+use base64::Engine as _;
+use verdict_value::Value;
+use x509_parser::certification_request::X509CertificationRequest;
+use x509_parser::der_parser::asn1_rs::Tag;
+use x509_parser::prelude::FromDer;
+
+use super::mirror_pod::MIRROR_ANNOTATION;
+use super::{Kubelet, NODE_PREFIX};
+use crate::check::Halt;
+
+const KUBELET_SIGNERS: [&str; 2] =
+    ["kubernetes.io/kubelet-serving", "kubernetes.io/kube-apiserver-client-kubelet"];
+
+impl Kubelet<'_, '_> {
+    pub(super) fn signing_request(&mut self, object: Value<'_>) {
+        if !KUBELET_SIGNERS.contains(&object.str_at(&["spec", "signerName"])) {
+            return;
+        }
+        let own = format!("{NODE_PREFIX}{}", self.node);
+        if common_name(object.str_at(&["spec", "request"])).is_none_or(|name| name != own) {
+            self.findings
+                .forbid("spec.request", format!("must be a PKCS#10 request for the common name \"{own}\""));
+        }
+    }
+
+    pub(super) fn pod_certificate(&mut self, object: Value<'_>) -> Result<(), Halt> {
+        if !self.is_on_node(Some(object)) {
+            self.require_on_node(Some(object), "create PodCertificateRequests");
+            return Ok(());
+        }
+        let spec = |key: &str| object.str_at(&["spec", key]);
+        let namespace = self.context.request.namespace;
+        let named = [
+            ("Node", "", "node"),
+            ("Pod", namespace, "pod"),
+            ("ServiceAccount", namespace, "serviceAccount"),
+        ];
+        let found = named.map(|(kind, namespace, field)| {
+            self.context.object("v1", kind, namespace, spec(&format!("{field}Name")))
+        });
+        for ((kind, _, field), found) in named.into_iter().zip(found) {
+            let uid = spec(&format!("{field}UID"));
+            let Some(found) = found?.filter(|found| found.str_at(&["metadata", "uid"]) == uid) else {
+                self.findings.forbid(format!("spec.{field}UID"), format!("no {kind} has this name and uid"));
+                continue;
+            };
+            let is_eligible = self.is_on_node(Some(found))
+                && found.str_at(&["spec", "serviceAccountName"]) == spec("serviceAccountName")
+                && found.at(&["metadata", "annotations", MIRROR_ANNOTATION]).is_none();
+            if kind == "Pod" && !is_eligible {
+                self.findings.forbid(
+                    "spec.podName",
+                    "the Pod must run on this node, as that service account, and be no mirror Pod",
+                );
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The name that the signer would put in the certificate: the last common name in the first PEM block.
+fn common_name(encoded: &str) -> Option<String> {
+    let text = base64::engine::general_purpose::STANDARD.decode(encoded).ok()?;
+    // Go skips a block that is not well formed, where PEM libraries are lenient. Reading another block than
+    // the signer does would be a hole, so the first one must be exactly what Go accepts.
+    let text = String::from_utf8_lossy(&text);
+    let lines = text.lines().map(|line| line.trim_end_matches([' ', '\t']));
+    let lines: Vec<&str> = lines.skip_while(|line| !line.starts_with("-----BEGIN ")).collect();
+    let ["-----BEGIN CERTIFICATE REQUEST-----", rest @ ..] = lines.as_slice() else { return None };
+    let body = &rest[..rest.iter().position(|&line| line == "-----END CERTIFICATE REQUEST-----")?];
+    let is_header = |line: &&&str| line.contains(':') && !line.contains("-----");
+    let body = body.iter().skip_while(is_header).flat_map(|line| line.split([' ', '\t']));
+    let der = base64::engine::general_purpose::STANDARD.decode(body.collect::<String>()).ok()?;
+    let (_, request) = X509CertificationRequest::from_der(&der).ok()?;
+    let name = request.certification_request_info.subject.iter_common_name().last()?.attr_value();
+    let is_text =
+        matches!(name.tag(), Tag::PrintableString | Tag::Utf8String | Tag::Ia5String | Tag::T61String);
+    String::from_utf8(name.data.to_vec()).ok().filter(|_| is_text)
+}

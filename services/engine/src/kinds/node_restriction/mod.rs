@@ -1,0 +1,249 @@
+//! NodeRestrictionPolicy: a kubelet touches only what is its own. The verdicts are those of
+//! Kubernetes 1.34's NodeRestriction plugin.
+
+mod certificates;
+pub mod labels;
+mod mirror_pod;
+mod token;
+
+use std::sync::LazyLock;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use verdict_value::Value;
+
+use super::{PREVIEW_BYTES, forbid_changes};
+use crate::check::{Check, Context, Findings, Halt};
+use crate::decision::MAX_VIOLATIONS;
+use crate::diff::{Comparison, Diff, Scope};
+use crate::facts::Need;
+use crate::load::Problem;
+use crate::load::native::{Site, Spec};
+use crate::path::{Pattern, push_key};
+use crate::policy::{Policy, PolicyKind};
+use crate::request::Operation::{self, Create, Delete, Update};
+use crate::route::{Route, Rule, Wanted};
+use crate::schema::Schema;
+
+const NODE_PREFIX: &str = "system:node:";
+const NODES_GROUP: &str = "system:nodes";
+
+/// CEL for "the user is a node".
+pub const IS_NODE_CONDITION: &str = "request.userInfo.?username.orValue('').startsWith('system:node:') \
+    && 'system:nodes' in request.userInfo.?groups.orValue([])";
+
+/// Confines each kubelet to its own Node and to the Pods that run there.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeRestrictionSpec {
+    /// The API server's `--api-audiences`. Without them the adapter asks its cluster.
+    #[serde(default)]
+    api_audiences: Vec<String>,
+}
+
+impl Spec for NodeRestrictionSpec {
+    const KIND: PolicyKind = PolicyKind::NodeRestriction;
+
+    fn build(self, site: &mut Site<'_>) -> Result<Policy, Problem> {
+        let route = |rules, wanted| Route {
+            conditions: vec![IS_NODE_CONDITION.to_owned()],
+            wanted,
+            passes_lifelines: true,
+            ..site.route(rules)
+        };
+        let rule = |group, resources: &[&str]| Rule::new(&Operation::WRITES, group, resources);
+        let objects = vec![
+            rule("", &["pods/*", "nodes/*", "persistentvolumeclaims/*", "serviceaccounts/token"]),
+            rule("coordination.k8s.io", &["leases/*"]),
+            rule("storage.k8s.io", &["csinodes/*"]),
+            rule("resource.k8s.io", &["resourceslices/*"]),
+            rule("certificates.k8s.io", &["certificatesigningrequests", "podcertificaterequests/*"]),
+        ];
+        let wanted = self.api_audiences.is_empty().then_some(Wanted::Fixed(Need::Audiences));
+        // A node with no name is refused whatever it writes, but that is not worth a webhook on every resource.
+        let nameless = Route { unregistered: true, ..route(vec![rule("*", &["*/*"])], Vec::new()) };
+        let routes = vec![route(objects, wanted.into_iter().collect()), nameless];
+        Ok(Policy::new(
+            Self::KIND,
+            site.manifest.name(),
+            routes,
+            NodeRestriction { api_audiences: self.api_audiences },
+        ))
+    }
+}
+
+#[derive(Debug)]
+struct NodeRestriction {
+    api_audiences: Vec<String>,
+}
+
+impl Check for NodeRestriction {
+    fn judge(&self, context: &Context<'_>, findings: &mut Findings) -> Result<(), Halt> {
+        let user = &context.request.user;
+        match user.username.strip_prefix(NODE_PREFIX).filter(|_| user.is_in(NODES_GROUP)) {
+            None => findings.skipped = Some("the user is not a node"),
+            Some("") => findings.forbid("", "the user is a node with no name"),
+            Some(node) => Kubelet { node, context, findings }.judge(&self.api_audiences)?,
+        }
+        Ok(())
+    }
+}
+
+/// One request of one node.
+struct Kubelet<'a, 'b> {
+    node: &'a str,
+    context: &'b Context<'a>,
+    findings: &'b mut Findings,
+}
+
+impl<'a> Kubelet<'a, '_> {
+    fn judge(&mut self, api_audiences: &[String]) -> Result<(), Halt> {
+        let request = self.context.request;
+        let (old, new) = (request.old_object, request.object);
+        let name = match (request.operation, new) {
+            (Create, Some(object)) => object.str_at(&["metadata", "name"]),
+            _ => request.name,
+        };
+        match (request.resource.group, request.resource.resource, request.subresource, request.operation, new)
+        {
+            ("", "pods", "", Create, Some(pod)) => self.mirror_pod(pod)?,
+            ("", "pods", "", Delete, _) if request.name.is_empty() => {
+                self.findings.forbid("", "a node may delete Pods only by name")
+            }
+            ("", "pods", "", Delete, _) => self.require_on_node(old, "delete Pods"),
+            ("", "pods", "status", Update, _) => {
+                static FIXED: LazyLock<Scope> = LazyLock::new(|| {
+                    guarding(&[
+                        "metadata.labels",
+                        "status.resourceClaimStatuses",
+                        "status.extendedResourceClaimStatus",
+                    ])
+                });
+                self.require_on_node(old, "update the status of Pods");
+                forbid_changes(&self.changes(&FIXED), self.findings);
+            }
+            ("", "pods", "eviction", Create, _) => {
+                let name = if request.name.is_empty() { name } else { request.name };
+                self.require_on_node(
+                    self.context.object("v1", "Pod", request.namespace, name)?,
+                    "evict Pods",
+                );
+            }
+            ("", "nodes", _, _, _) => self.own_node(),
+            ("", "persistentvolumeclaims", "status", Update, _) => {
+                static FIXED: LazyLock<Scope> = LazyLock::new(|| {
+                    let own = ["capacity", "conditions", "allocatedResources", "allocatedResourceStatuses"];
+                    Scope::all_but(&own.map(|field| Pattern::of_names(&["status", field])))
+                        .with_empty_as_absent()
+                });
+                forbid_changes(&self.changes(&FIXED), self.findings);
+            }
+            ("", "serviceaccounts", "token", Create, Some(token)) => self.token(token, api_audiences)?,
+            ("coordination.k8s.io", "leases", ..) => {
+                if request.namespace != "kube-node-lease" {
+                    self.findings
+                        .forbid("metadata.namespace", "a node may write Leases only in kube-node-lease");
+                }
+                self.require_own_name(name, "Lease");
+            }
+            ("storage.k8s.io", "csinodes", ..) => self.require_own_name(name, "CSINode"),
+            ("resource.k8s.io", "resourceslices", _, Create, _) => {
+                self.require_on_node(new, "create ResourceSlices")
+            }
+            ("resource.k8s.io", "resourceslices", _, Delete, _) => {
+                self.require_on_node(old, "delete ResourceSlices")
+            }
+            ("certificates.k8s.io", "certificatesigningrequests", _, Create, Some(object)) => {
+                self.signing_request(object)
+            }
+            ("certificates.k8s.io", "podcertificaterequests", "", Create, Some(object)) => {
+                self.pod_certificate(object)?
+            }
+            ("", resource @ ("pods" | "persistentvolumeclaims"), subresource, operation, _)
+            | ("certificates.k8s.io", resource @ "podcertificaterequests", subresource, operation, _) => {
+                let slash = if subresource.is_empty() { "" } else { "/" };
+                self.findings.forbid(
+                    "",
+                    format!("a node may not {} {resource}{slash}{subresource}", operation.as_str()),
+                );
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn own_node(&mut self) {
+        static TAINTS_AND_OWNERS: LazyLock<Scope> =
+            LazyLock::new(|| guarding(&["spec.taints", "metadata.ownerReferences"]));
+        static CONFIG_SOURCE: LazyLock<Scope> =
+            LazyLock::new(|| Scope::new(&[Pattern::of_names(&["spec", "configSource"])], &[], &[], &[]));
+        let request = self.context.request;
+        self.require_own_name(request.name, "Node");
+        let Some(node) = request.object.filter(|_| request.operation != Delete) else { return };
+        let stored = request.old_object.filter(|_| request.operation == Update);
+        if node.at(&["spec", "configSource"]).is_some()
+            && (stored.is_none() || !self.changes(&CONFIG_SOURCE).changes.is_empty())
+        {
+            self.findings.forbid("spec.configSource", "a node may not set its own configuration source");
+        }
+        if stored.is_some() {
+            forbid_changes(&self.changes(&TAINTS_AND_OWNERS), self.findings);
+        }
+        let [before, after] = [stored, Some(node)].map(|node| node?.at(&["metadata", "labels"]));
+        let value =
+            |labels: Option<Value<'a>>, key| labels?.get(key).map(|value| value.as_str().unwrap_or_default());
+        let removed =
+            before.into_iter().flat_map(Value::members).filter(|(key, _)| value(after, key).is_none());
+        for (key, _) in after.into_iter().flat_map(Value::members).chain(removed) {
+            if labels::is_reserved(key) && value(before, key) != value(after, key) {
+                let mut path = "metadata.labels".to_owned();
+                push_key(&mut path, key);
+                self.findings.forbid(
+                    path,
+                    "a node may not set, change or remove a label that is reserved for administrators",
+                );
+            }
+        }
+    }
+
+    fn require_own_name(&mut self, name: &str, kind: &str) {
+        if name != self.node {
+            self.findings.forbid(
+                "metadata.name",
+                format!("node \"{}\" may write only its own {kind}, not \"{name}\"", self.node),
+            );
+        }
+    }
+
+    fn is_on_node(&self, object: Option<Value<'_>>) -> bool {
+        object.is_some_and(|object| object.str_at(&["spec", "nodeName"]) == self.node)
+    }
+
+    /// The denial is the same for a missing object as for another node's, so that it tells a node nothing.
+    fn require_on_node(&mut self, object: Option<Value<'_>>, deed: &str) {
+        if !self.is_on_node(object) {
+            self.findings.forbid(
+                "spec.nodeName",
+                format!("node \"{}\" may only {deed} that are bound to it", self.node),
+            );
+        }
+    }
+
+    fn changes(&self, scope: &Scope) -> Diff {
+        let comparison = Comparison {
+            schema: Schema::none(),
+            scope,
+            preview_bytes: PREVIEW_BYTES,
+            max_changes: MAX_VIOLATIONS,
+        };
+        let request = self.context.request;
+        request.old_object.zip(request.object).map(|(old, new)| comparison.diff(old, new)).unwrap_or_default()
+    }
+}
+
+/// A scope of just these paths, in which a missing parent does not count as a change above them.
+fn guarding(paths: &[&str]) -> Scope {
+    let patterns: Vec<_> =
+        paths.iter().map(|path| Pattern::of_names(&path.split('.').collect::<Vec<_>>())).collect();
+    Scope::new(&patterns, &[], &[], &[]).with_empty_as_absent()
+}

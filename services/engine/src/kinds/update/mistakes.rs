@@ -1,0 +1,187 @@
+//! Resources and paths that do not exist, which would make a policy that silently guards nothing.
+
+use std::fmt;
+
+use super::Update;
+use super::spec::{Resource, UpdateRules};
+use crate::load::Problem;
+use crate::load::native::Site;
+use crate::names::nearest;
+use crate::path::Pattern;
+use crate::schema::{Catalog, Mode, ResourceType, lint};
+
+pub struct Mistake {
+    field: &'static str,
+    position: usize,
+    message: String,
+    suggestion: Option<String>,
+    /// Whether a newer Kubernetes than the one built in could make it right.
+    may_be_newer: bool,
+}
+
+impl fmt::Display for Mistake {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.message)?;
+        self.suggestion.iter().try_for_each(|spelling| write!(formatter, " (did you mean {spelling}?)"))
+    }
+}
+
+/// Holds a policy against the schemas that are known when it is loaded.
+pub fn refuse(policy: &Update, site: &mut Site<'_>) -> Result<(), Problem> {
+    let manifest = site.manifest;
+    let catalogs = [&site.loader.definitions, Catalog::built_in()];
+    let mut known = Vec::new();
+    for (position, resource) in policy.resources.iter().enumerate() {
+        let versions =
+            catalogs.iter().map(|catalog| resource.versions(catalog)).find(|versions| !versions.is_empty());
+        let problem = |message| manifest.problem(&["spec", "resources", &position.to_string()], message);
+        if versions.is_none() {
+            site.loader.warnings.extend(unknown_resource(resource, catalogs, problem)?);
+        }
+        known.push(versions.unwrap_or_default());
+    }
+    let scopes = || known.iter().map(|versions| versions.first().map(|resource| resource.namespaced));
+    site.namespaced = scopes()
+        .find(|&scope| scope == Some(true))
+        .flatten()
+        .or(scopes().all(|scope| scope.is_some()).then_some(false));
+    for mistake in find(&known, policy.version.as_deref(), &policy.rules) {
+        let problem =
+            manifest.problem(&["spec", mistake.field, &mistake.position.to_string()], mistake.message);
+        if !mistake.may_be_newer {
+            return Err(problem.suggest(mistake.suggestion));
+        }
+        site.loader.warnings.push(problem.hint("it has no effect unless your Kubernetes is newer than 1.34"));
+    }
+    Ok(())
+}
+
+/// Refuses a resource that is surely misspelt, and warns of one that probably is.
+fn unknown_resource(
+    resource: &Resource,
+    catalogs: [&Catalog; 2],
+    problem: impl Fn(String) -> Problem,
+) -> Result<Option<Problem>, Problem> {
+    let Resource { plural, group } = resource;
+    let written = if group.is_empty() { plural.clone() } else { format!("{plural}.{group}") };
+    let types = || catalogs.into_iter().flat_map(Catalog::types);
+    let lowercase = plural.to_lowercase();
+    let is_meant = |known: &&ResourceType| {
+        let is_its_name = known.plural == lowercase
+            || known.kind.to_lowercase() == lowercase
+            || known.short_names.contains(&lowercase);
+        is_its_name
+            && (group.is_empty()
+                || *group == known.group
+                || *group == format!("{}.{}", known.version, known.group))
+    };
+    let unknown = problem(format!("there is no resource {written}"))
+        .hint("write it as plural.group, as `kubectl api-resources -o name` does");
+    if let Some(meant) = types().find(is_meant) {
+        return Err(unknown.suggest(Some(meant.qualified_name())));
+    }
+    let names: Vec<String> = types().map(ResourceType::qualified_name).collect();
+    let near = nearest(&written, &names);
+    // The group of a custom resource always has a dot.
+    if !resource.is_well_formed() || !group.contains('.') {
+        return Err(unknown.suggest(near));
+    }
+    let is_sibling = |name: &&String| {
+        name.split_once('.').is_some_and(|(other, its_group)| other == plural || its_group == group)
+    };
+    let doubt =
+        |spelling: String| problem(format!("no schema here describes {written}")).suggest(Some(spelling));
+    Ok(match near.filter(is_sibling) {
+        Some(name) => Some(doubt(name.clone())),
+        None => (!plural.ends_with('s')).then(|| doubt(format!("the plural, {plural}s.{group}"))),
+    })
+}
+
+/// `known` has the served versions of each of the policy's resources, or none where its schema is unknown.
+pub fn find(known: &[Vec<&ResourceType>], version: Option<&str>, rules: &UpdateRules) -> Vec<Mistake> {
+    let mistake = |field, position, message| Mistake {
+        field,
+        position,
+        message,
+        suggestion: None,
+        may_be_newer: false,
+    };
+    let is_judged = |resource: &&ResourceType| version.is_none_or(|version| resource.version == version);
+    let mut mistakes = Vec::new();
+    for versions in known {
+        let Some(first) = versions.first() else { continue };
+        let name = first.qualified_name();
+        if !versions.iter().any(is_judged) {
+            let suggestion = Some(first.version.clone());
+            mistakes.push(Mistake {
+                suggestion,
+                ..mistake("version", 0, format!("{name} is not served in that version"))
+            });
+            return mistakes;
+        }
+        if version.is_none() {
+            let dodge =
+                versions.iter().find_map(|resource| dodged_guard(resource, versions.iter().copied(), rules));
+            mistakes.extend(dodge.map(|(position, message)| mistake("guard", position, message)));
+        }
+    }
+    let judged: Vec<&ResourceType> = known.iter().flatten().copied().filter(is_judged).collect();
+    // A path may be meant for just one of the resources, so it is only wrong if all of them are known.
+    for (field, position, pattern) in
+        rules.all().filter(|_| known.iter().all(|versions| !versions.is_empty()))
+    {
+        let misses: Option<Vec<_>> = judged
+            .iter()
+            .map(|resource| Some((lint::check(resource.schema(), pattern).err()?, resource)))
+            .collect();
+        let Some((miss, resource)) = misses.into_iter().flatten().max_by_key(|(miss, _)| miss.depth) else {
+            continue;
+        };
+        mistakes.push(Mistake {
+            may_be_newer: resource.schema().mode() == Mode::BuiltIn
+                && miss.suggestion.is_none()
+                && miss.depth > 0,
+            suggestion: miss.suggestion.as_ref().map(Pattern::to_string),
+            ..mistake(field, position, format!("{} has no field {pattern}", resource.qualified_name()))
+        });
+    }
+    let guards_nothing = |resource: &&&ResourceType| {
+        rules.guard.iter().all(|guard| lint::check(resource.schema(), guard).is_err())
+    };
+    if let Some(resource) = judged.iter().find(guards_nothing).filter(|_| mistakes.is_empty()) {
+        let guard = rules.guard.iter().map(Pattern::as_str).collect::<Vec<_>>().join(", ");
+        mistakes.push(mistake(
+            "guard",
+            0,
+            format!("{} has none of the guarded fields: {guard}", resource.qualified_name()),
+        ));
+    }
+    mistakes
+}
+
+/// Why a write in this version would get around a guard that another version has, if it would.
+pub fn guard_missing_only_in(
+    resource: &ResourceType,
+    catalog: &Catalog,
+    rules: &UpdateRules,
+) -> Option<String> {
+    let mut others = catalog
+        .versions(&resource.group, &resource.plural)
+        .filter(|other| other.version != resource.version)
+        .peekable();
+    others.peek()?;
+    dodged_guard(resource, others.collect::<Vec<_>>().into_iter(), rules).map(|(_, message)| message)
+}
+
+fn dodged_guard<'a>(
+    resource: &ResourceType,
+    versions: impl Iterator<Item = &'a ResourceType> + Clone,
+    rules: &UpdateRules,
+) -> Option<(usize, String)> {
+    rules.guard.iter().enumerate().find_map(|(position, guard)| {
+        lint::check(resource.schema(), guard).err()?;
+        let other = versions.clone().find(|other| lint::check(other.schema(), guard).is_ok())?;
+        let (name, lacking, having) = (resource.qualified_name(), &resource.version, &other.version);
+        Some((position, format!("version {lacking} of {name} has no field {guard}, so a write through it would get around the guard; set version: {having}")))
+    })
+}

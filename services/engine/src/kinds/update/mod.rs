@@ -1,0 +1,118 @@
+//! UpdatePolicy: which fields may change after creation.
+
+mod mistakes;
+mod spec;
+
+use verdict_value::Value;
+
+pub use spec::{UpdateRules, UpdateSpec};
+
+use super::{PREVIEW_BYTES, describe, forbid_changes};
+use crate::check::{Check, Context, Findings, Halt};
+use crate::decision::MAX_VIOLATIONS;
+use crate::diff::{Change, ChangeKind, Comparison, Scope};
+use crate::path::Pattern;
+use crate::schema::{Catalog, ResourceType, Schema};
+use crate::selector::Selector;
+use spec::Resource;
+
+#[derive(Debug)]
+struct Update {
+    resources: Vec<Resource>,
+    version: Option<String>,
+    rules: UpdateRules,
+    scope: Scope,
+    object_selector: Selector,
+    /// The line of a denial that says what may change instead.
+    alternatives: String,
+}
+
+impl Check for Update {
+    fn judge(&self, context: &Context<'_>, findings: &mut Findings) -> Result<(), Halt> {
+        let request = context.request;
+        let (Some(old), Some(new)) = (request.old_object, request.object) else { return Ok(()) };
+        let is_scale = request.subresource == "scale";
+        if let Some(version) =
+            self.version.as_ref().filter(|version| *version != request.resource.version && !is_scale)
+        {
+            let sent = request.resource.version;
+            return Err(Halt::Error(format!(
+                "its paths are for version {version}, but the objects are in version {sent}"
+            )));
+        }
+        let mut name = request.resource;
+        name.version = self.version.as_deref().unwrap_or(name.version);
+        let catalog = context.schemas(name)?;
+        let resource = catalog.and_then(|catalog| catalog.get(name));
+        if let (Some(catalog), Some(resource), None) = (catalog, resource, &self.version) {
+            mistakes::guard_missing_only_in(resource, catalog, &self.rules)
+                .map_or(Ok(()), |dodge| Err(Halt::Error(dodge)))?;
+        }
+        if is_scale {
+            return self.judge_scale(context, resource, [old, new], findings);
+        }
+
+        let is_secret = request.is_secret();
+        let comparison = Comparison {
+            schema: resource.map_or(Schema::none(), ResourceType::schema),
+            scope: &self.scope,
+            preview_bytes: if is_secret { 0 } else { PREVIEW_BYTES },
+            max_changes: MAX_VIOLATIONS,
+        };
+        let diff = comparison.diff_cached(old, new, context.input.diffs.filter(|_| !is_secret));
+        findings.assumed_equal.clone_from(&diff.assumed_equal);
+        if !diff.changes.is_empty() {
+            forbid_changes(&diff, findings);
+            findings.advice.push(self.alternatives.clone());
+            if resource.is_none() {
+                let name = name.resource;
+                findings.advice.push(format!(
+                    "The schema of {name} was missing, so a respelled or defaulted value counts as a change."
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    fn mistakes(&self, schemas: &Catalog) -> Vec<String> {
+        let known: Vec<_> = self.resources.iter().map(|resource| resource.versions(schemas)).collect();
+        mistakes::find(&known, self.version.as_deref(), &self.rules).iter().map(ToString::to_string).collect()
+    }
+}
+
+impl Update {
+    /// A Scale stands for one field of its parent, and has none of the parent's labels.
+    fn judge_scale(
+        &self,
+        context: &Context<'_>,
+        resource: Option<&ResourceType>,
+        scales: [Value<'_>; 2],
+        findings: &mut Findings,
+    ) -> Result<(), Halt> {
+        let [old, new] = scales.map(|scale| scale.at(&["spec", "replicas"]).map_or("0", Value::raw));
+        let usual_path = Pattern::of_names(&["spec", "replicas"]);
+        let path = resource.map_or(&usual_path, |resource| &resource.replicas_path);
+        if old == new || !self.scope.guards(path) {
+            return Ok(());
+        }
+        if !self.object_selector.is_empty() {
+            let request = context.request;
+            let resource = resource.ok_or_else(|| {
+                Halt::Error("the objectSelector needs the scaled object, whose kind is unknown".into())
+            })?;
+            let parent =
+                context.object(&resource.api_version(), &resource.kind, request.namespace, request.name)?;
+            let parent =
+                parent.ok_or_else(|| Halt::Error(format!("the scaled {} was not found", resource.kind)))?;
+            if !self.object_selector.matches_object(parent) {
+                findings.skipped = Some("its objectSelector does not match the scaled object's labels");
+                return Ok(());
+            }
+        }
+        let change =
+            Change { path: path.to_string(), kind: ChangeKind::Replaced, old: old.into(), new: new.into() };
+        findings.forbid(&change.path, describe(&change));
+        findings.advice.push(self.alternatives.clone());
+        Ok(())
+    }
+}

@@ -1,0 +1,185 @@
+//! One Kubernetes object of a file: reading it into types, and pointing back at its lines.
+
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+use verdict_value::yaml::{self, Converted};
+use verdict_value::{Kind, Value, with_stack};
+
+use super::problem::{Problem, Source};
+use crate::names::nearest;
+
+/// A document of a file, or an item of a `List` there.
+#[derive(Debug, Clone)]
+pub struct Manifest {
+    source: Arc<Source>,
+    document: Arc<Converted>,
+    /// The positions in `items` that lead from the document to this object.
+    items: Vec<usize>,
+}
+
+impl Manifest {
+    /// The objects in a file's bytes, with every `List` taken apart.
+    pub fn read(name: &str, bytes: &[u8]) -> Result<Vec<Self>, Problem> {
+        let text = yaml::decode(bytes).map_err(|error| Problem::new(format!("{name}: {error}")))?;
+        let source = Arc::new(Source { name: name.to_owned(), text: text.into_owned() });
+        let documents =
+            yaml::parse(&source.text).map_err(|error| Problem::at(&source, error.offset, error.message))?;
+        let mut manifests = Vec::with_capacity(documents.len());
+        for document in documents {
+            Self { source: source.clone(), document: Arc::new(document), items: Vec::new() }
+                .flatten(&mut manifests);
+        }
+        Ok(manifests)
+    }
+
+    fn flatten(self, manifests: &mut Vec<Self>) {
+        const MAX_NESTED_LISTS: usize = 8;
+        let items = self
+            .root()
+            .get("items")
+            .filter(|_| self.kind().ends_with("List") && self.items.len() < MAX_NESTED_LISTS);
+        match items.filter(|items| matches!(items.kind(), Kind::Array | Kind::Null)).map(Value::len) {
+            Some(count) => (0..count).for_each(|position| {
+                Self { items: [&self.items[..], &[position]].concat(), ..self.clone() }.flatten(manifests);
+            }),
+            None => manifests.push(self),
+        }
+    }
+
+    /// The object.
+    pub fn root(&self) -> Value<'_> {
+        self.items.iter().fold(self.document.json.root(), |list, &position| {
+            list.get("items").and_then(|items| items.item(position)).unwrap_or(list)
+        })
+    }
+
+    /// Its `apiVersion`, or `""`.
+    pub fn api_version(&self) -> &str {
+        self.root().str_at(&["apiVersion"])
+    }
+
+    /// Its `kind`, or `""`.
+    pub fn kind(&self) -> &str {
+        self.root().str_at(&["kind"])
+    }
+
+    /// Its `metadata.name`, or `""`.
+    pub fn name(&self) -> &str {
+        self.root().str_at(&["metadata", "name"])
+    }
+
+    /// The file.
+    pub fn source(&self) -> &Arc<Source> {
+        &self.source
+    }
+
+    /// Where a value of this object stands in the file's text.
+    pub fn offset_of(&self, value: Value<'_>) -> usize {
+        self.document.origin(value.range().start)
+    }
+
+    /// A problem at a value of this object.
+    pub fn problem_at(&self, value: Value<'_>, message: impl AsRef<str>) -> Problem {
+        Problem::at(&self.source, self.offset_of(value), message)
+    }
+
+    /// A problem at the value under these members and list positions, or at as much of that path as exists.
+    pub fn problem(&self, path: &[&str], message: impl AsRef<str>) -> Problem {
+        let mut value = self.root();
+        for step in path {
+            let Some(next) = value.get(step).or_else(|| value.item(step.parse().ok()?)) else { break };
+            value = next;
+        }
+        self.problem_at(value, message)
+    }
+
+    /// Reads a top-level member into a type. As in Kubernetes, a member that is `null` is one that is absent.
+    pub fn decode<T: DeserializeOwned>(&self, member: &str) -> Result<T, Problem> {
+        match self.root().at(&[member]) {
+            Some(value) => self.decode_value(value),
+            None => serde_json::from_str("{}")
+                .map_err(|error| self.problem(&[member], format!("{member}: {}", cause(&error)))),
+        }
+    }
+
+    /// As [`decode`](Self::decode), for any value of this object.
+    pub fn decode_value<T: DeserializeOwned>(&self, value: Value<'_>) -> Result<T, Problem> {
+        let start = value.range().start;
+        // Blanking keeps every offset, so that an error leads back to its line.
+        let mut json = value.raw().replace(['\n', '\r'], " ").into_bytes();
+        blank_null_members(value, start, &mut json);
+        serde_json::from_slice(&json).map_err(|error| {
+            let mut offset = start + error.column().saturating_sub(1);
+            if json.get(offset - start) == Some(&b'}') {
+                offset = container_ending_at(value, offset + 1).range().start;
+            }
+            explain(Problem::at(&self.source, self.document.origin(offset), cause(&error)))
+        })
+    }
+
+    /// Refuses any member of an object that is not among these.
+    pub fn refuse_unknown_members(&self, object: Value<'_>, known: &[&str]) -> Result<(), Problem> {
+        let Some((name, value)) = object.members().find(|(name, _)| !known.contains(name)) else {
+            return Ok(());
+        };
+        Err(unknown_field(self.problem_at(value, ""), name, known))
+    }
+}
+
+fn unknown_field(problem: Problem, name: &str, known: &[&str]) -> Problem {
+    let problem = Problem { place: problem.place, ..Problem::new(format!("unknown field `{name}`")) };
+    problem.hint(format!("the fields here are {}", known.join(", "))).suggest(nearest(name, known))
+}
+
+fn cause(error: &serde_json::Error) -> String {
+    let text = error.to_string();
+    text.rsplit_once(" at line ").map_or(text.as_str(), |(cause, _)| cause).to_owned()
+}
+
+/// Adds a hint to one of serde's messages, which quote first the word found and then those expected.
+fn explain(problem: Problem) -> Problem {
+    let message = problem.message.clone();
+    let words: Vec<&str> = message.split('`').skip(1).step_by(2).collect();
+    match words.split_first() {
+        Some((found, known)) if message.starts_with("unknown field") => unknown_field(problem, found, known),
+        Some((found, known)) if message.starts_with("unknown variant") => {
+            problem.suggest(nearest(found, known))
+        }
+        Some(_) if message.ends_with("expected a string") => {
+            problem.hint("put it in quotes: YAML reads yes, no, on, off and numbers as such")
+        }
+        _ if message.ends_with("expected a sequence") => problem.hint("write a list, such as [a, b]"),
+        _ => problem,
+    }
+}
+
+/// serde finds a missing field only at the end of its object. People look at the start.
+fn container_ending_at(mut value: Value<'_>, end: usize) -> Value<'_> {
+    while value.range().end != end {
+        let mut children = value.items().chain(value.members().map(|(_, member)| member));
+        let Some(child) = children.find(|child| child.range().end >= end) else { break };
+        value = child;
+    }
+    value
+}
+
+fn blank_null_members(value: Value<'_>, base: usize, json: &mut [u8]) {
+    value.items().for_each(|item| with_stack(|| blank_null_members(item, base, json)));
+    let mut previous_end = value.range().start + 1;
+    let mut kept_any = false;
+    for (_, member) in value.members() {
+        let with_key = &mut json[previous_end - base..member.range().end - base];
+        previous_end = member.range().end;
+        if member.is_null() {
+            with_key.fill(b' ');
+            continue;
+        }
+        let first = with_key.iter_mut().find(|byte| !byte.is_ascii_whitespace());
+        if let Some(comma @ b',') = first.filter(|_| !kept_any) {
+            *comma = b' ';
+        }
+        kept_any = true;
+        with_stack(|| blank_null_members(member, base, json));
+    }
+}

@@ -1,0 +1,218 @@
+//! From files to a [`PolicySet`]. One error refuses the whole set.
+
+mod json_schema;
+mod manifest;
+pub(crate) mod native;
+mod problem;
+
+use std::collections::{BTreeMap, HashMap};
+
+use verdict_value::Kind;
+
+pub use json_schema::json_schemas;
+pub use manifest::Manifest;
+pub use problem::{Problem, Source};
+
+use crate::names::{is_label_value, is_qualified_name, nearest};
+use crate::policy::Policy;
+use crate::schema::Catalog;
+use crate::set::{CLUSTER_NAME_LABEL, Clusters, PolicySet};
+
+/// The `apiVersion` of Verdict's own kinds.
+pub const API_VERSION: &str = "verdict.dev/v1";
+/// Loading goes on after an error, to show several at once, but not for ever.
+const MAX_ERRORS: usize = 50;
+
+/// A set that loaded.
+#[derive(Debug)]
+pub struct Loaded {
+    /// The policies.
+    pub set: PolicySet,
+    /// What looks like a mistake, but may be meant.
+    pub warnings: Vec<Problem>,
+}
+
+/// Why a set was refused. There is at least one problem.
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{}", .0.iter().map(Problem::to_string).collect::<Vec<_>>().join("\n"))]
+pub struct LoadError(pub Vec<Problem>);
+
+impl From<Problem> for LoadError {
+    fn from(problem: Problem) -> Self {
+        Self(vec![problem])
+    }
+}
+
+/// Loads files, each given as its name and its bytes.
+pub fn load<'a>(files: impl IntoIterator<Item = (&'a str, &'a [u8])>) -> Result<Loaded, LoadError> {
+    let mut loader = Loader::default();
+    let mut manifests = Vec::new();
+    for (name, bytes) in files {
+        manifests.extend(loader.keep(Manifest::read(name, bytes)).into_iter().flatten());
+    }
+    let mut by_role = BTreeMap::<Role, Vec<&Manifest>>::new();
+    let mut first_named = HashMap::new();
+    let mut revision = blake3::Hasher::new();
+    for manifest in &manifests {
+        revision.update(manifest.root().raw().as_bytes());
+        let role =
+            role(manifest).and_then(|role| check_name(manifest, role, &mut first_named).map(|()| role));
+        if let Some(role) = loader.keep(role) {
+            by_role.entry(role).or_default().push(manifest);
+        }
+    }
+    let mut take = |role| by_role.remove(&role).unwrap_or_default();
+
+    for manifest in take(Role::Definition) {
+        let added = loader.definitions.add(manifest.root().to_document());
+        loader.keep(added.map_err(|error| manifest.problem(&["spec"], error.to_string())));
+    }
+    let clusters =
+        take(Role::Cluster).into_iter().filter_map(|manifest| loader.keep(cluster(manifest))).collect();
+    for manifest in take(Role::Native) {
+        let policy = native::load(manifest, &mut loader);
+        let policy = loader.keep(policy);
+        loader.policies.extend(policy);
+    }
+    for manifest in take(Role::Other) {
+        let message = match manifest.kind() {
+            "" => "this document is no Kubernetes object, and is ignored".to_owned(),
+            kind => format!("no policy uses this {kind}, so it is ignored"),
+        };
+        loader.warnings.push(manifest.problem(&["kind"], message));
+    }
+    loader.finish(clusters, revision.finalize().to_hex()[..16].to_owned())
+}
+
+/// What has been loaded so far.
+#[derive(Default)]
+pub(crate) struct Loader {
+    pub policies: Vec<Policy>,
+    pub definitions: Catalog,
+    pub warnings: Vec<Problem>,
+    errors: Vec<Problem>,
+}
+
+impl Loader {
+    /// Notes an error, so that loading can go on to find the others.
+    pub fn keep<T>(&mut self, result: Result<T, Problem>) -> Option<T> {
+        result.map_err(|problem| self.errors.extend((self.errors.len() < MAX_ERRORS).then_some(problem))).ok()
+    }
+
+    fn finish(mut self, clusters: Clusters, revision: String) -> Result<Loaded, LoadError> {
+        if !self.errors.is_empty() {
+            return Err(LoadError(self.errors));
+        }
+        if self.policies.is_empty() {
+            let problem = Problem::new("the set holds no policy, and would allow everything");
+            self.warnings.truncate(MAX_ERRORS);
+            self.warnings.push(problem.hint("policies are read from .yaml, .yml and .json files"));
+            return Err(LoadError(self.warnings));
+        }
+        for policy in &self.policies {
+            let mut keys = policy.cluster_selector.requirements().iter().map(|requirement| &requirement.key);
+            let is_defined = |key: &&String| {
+                *key == CLUSTER_NAME_LABEL || clusters.values().any(|labels| labels.contains_key(*key))
+            };
+            if let Some(key) = keys.find(|key| !is_defined(key)) {
+                let problem = Problem::new(format!(
+                    "{policy} selects clusters by the label {key}, which no Cluster has"
+                ));
+                self.warnings.push(problem.suggest(nearest(key, clusters.values().flat_map(BTreeMap::keys))));
+            }
+        }
+        Ok(Loaded {
+            set: PolicySet::new(self.policies, clusters, self.definitions, revision),
+            warnings: self.warnings,
+        })
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Role {
+    Native,
+    Cluster,
+    Definition,
+    Other,
+}
+
+/// The kinds that a set uses, each with the `apiVersion` that it must have.
+fn known_kinds() -> impl Iterator<Item = (&'static str, &'static str, Role)> {
+    let native = native::KINDS.iter().map(|kind| (kind.name, API_VERSION, Role::Native));
+    native.chain([
+        ("Cluster", API_VERSION, Role::Cluster),
+        ("CustomResourceDefinition", "apiextensions.k8s.io/v1", Role::Definition),
+    ])
+}
+
+/// A policy whose `apiVersion` or `kind` is misspelt must not pass for a document of no concern.
+fn role(manifest: &Manifest) -> Result<Role, Problem> {
+    let (api_version, kind) = (manifest.api_version(), manifest.kind());
+    let is_ours = api_version.to_lowercase().contains("verdict");
+    match known_kinds().find(|(name, ..)| *name == kind) {
+        Some((_, wanted, role)) if api_version == wanted => Ok(role),
+        // Other projects have a kind of this name too.
+        Some((_, _, Role::Cluster)) if !is_ours && !api_version.is_empty() => Ok(Role::Other),
+        Some((_, wanted, _)) => {
+            Err(manifest.problem(&["apiVersion"], format!("a {kind} must have apiVersion: {wanted}")))
+        }
+        None if is_ours => {
+            let names =
+                || known_kinds().filter(|(_, version, _)| *version == API_VERSION).map(|(name, ..)| name);
+            let problem = manifest.problem(&["kind"], format!("unknown kind `{kind}`"));
+            Err(problem
+                .hint(format!("the kinds are {}", names().collect::<Vec<_>>().join(", ")))
+                .suggest(nearest(kind, names())))
+        }
+        None if kind.is_empty() && manifest.root().get("spec").is_some() => {
+            Err(manifest.problem(&[], "the document has no kind"))
+        }
+        None if manifest.root().kind() != Kind::Object => {
+            Err(manifest.problem(&[], "a document must be an object with apiVersion and kind"))
+        }
+        None => Ok(Role::Other),
+    }
+}
+
+fn check_name<'a>(
+    manifest: &'a Manifest,
+    role: Role,
+    first_named: &mut HashMap<[&'a str; 4], &'a Manifest>,
+) -> Result<(), Problem> {
+    const PATH: &[&str] = &["metadata", "name"];
+    let (kind, name) = (manifest.kind(), manifest.name());
+    let namespace = if role == Role::Other { manifest.root().str_at(&["metadata", "namespace"]) } else { "" };
+    match name {
+        "" if role == Role::Other => return Ok(()),
+        "" => return Err(manifest.problem(PATH, format!("a {kind} needs a metadata.name, as a string"))),
+        _ if role == Role::Native && !crate::names::is_subdomain(name) => {
+            return Err(manifest.problem(PATH, "a name may hold only lowercase letters, digits, - and ."));
+        }
+        _ => {}
+    }
+    let Some(first) = first_named.insert([manifest.api_version(), kind, namespace, name], manifest) else {
+        return Ok(());
+    };
+    let (line, _) = first.source().position(first.offset_of(first.root()));
+    let problem = manifest.problem(PATH, format!("a second {kind} is named \"{name}\""));
+    Err(problem.hint(format!("the first is at {}:{line}", first.source().name)))
+}
+
+fn cluster(manifest: &Manifest) -> Result<(String, BTreeMap<String, String>), Problem> {
+    native::check_envelope(manifest)?;
+    if let Some(spec) = manifest.root().at(&["spec"]).filter(|spec| !spec.is_empty()) {
+        return Err(manifest
+            .problem_at(spec, "a Cluster has no spec")
+            .hint("its labels go in metadata.labels"));
+    }
+    let labels = manifest.root().at(&["metadata", "labels"]).map(|labels| manifest.decode_value(labels));
+    let labels: BTreeMap<String, String> = labels.transpose()?.unwrap_or_default();
+    let is_bad = |(key, value): &(&String, &String)| {
+        !is_qualified_name(key) || !is_label_value(value) || *key == CLUSTER_NAME_LABEL
+    };
+    match labels.iter().find(is_bad) {
+        Some((key, value)) => Err(manifest
+            .problem(&["metadata", "labels", key], format!("a Cluster cannot have the label {key}={value}"))),
+        None => Ok((manifest.name().to_owned(), labels)),
+    }
+}

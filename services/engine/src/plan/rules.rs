@@ -1,0 +1,54 @@
+//! Merging rules into the fewest that the API server accepts.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::route::{Rule, covers, split_resource};
+
+/// The same requests as the rules match, with one rule per group, versions, scope and operations.
+pub fn normalise(rules: &[Rule]) -> Vec<Rule> {
+    let mut operations = BTreeMap::<_, BTreeSet<_>>::new();
+    for rule in rules {
+        for group in &rule.groups {
+            for resource in &rule.resources {
+                operations
+                    .entry((group, &rule.versions, rule.scope, resource))
+                    .or_default()
+                    .extend(&rule.operations);
+            }
+        }
+    }
+    let mut resources = BTreeMap::<_, Vec<&String>>::new();
+    for ((group, versions, scope, resource), operations) in operations {
+        resources.entry((group, versions, scope, operations)).or_default().push(resource);
+    }
+    let rules = resources.into_iter().map(|((group, versions, scope, operations), resources)| Rule {
+        operations: operations.into_iter().collect(),
+        groups: vec![group.clone()],
+        versions: versions.clone(),
+        resources: widest(&resources),
+        scope,
+    });
+    rules.collect()
+}
+
+/// The API server refuses `pods/status` beside `pods/*`, and `pods` beside `*`.
+fn widest(resources: &[&String]) -> Vec<String> {
+    let wildcards: Vec<_> = resources.iter().filter(|resource| resource.contains('*')).collect();
+    let is_covered = |resource: &&&String| {
+        let (parent, child) = split_resource(resource);
+        wildcards.iter().any(|other| other != resource && covers(other, parent, child))
+    };
+    resources.iter().filter(|resource| !is_covered(resource)).map(|&resource| resource.clone()).collect()
+}
+
+/// A text that two routes share only if merging their rules cannot change which version is sent.
+pub fn versions(rules: &[Rule]) -> String {
+    match rules {
+        [first, rest @ ..] if rest.iter().all(|rule| rule.versions == first.versions) => {
+            first.versions.join(",")
+        }
+        _ => {
+            format!("{:?}", rules.iter().map(|rule| (&rule.groups, &rule.versions)).collect::<BTreeSet<_>>())
+        }
+    }
+}

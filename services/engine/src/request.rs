@@ -1,0 +1,135 @@
+//! What is judged: an admission request whose objects are already parsed.
+
+use serde::Deserialize;
+use verdict_value::Value;
+
+use crate::facts::Part;
+
+/// An AdmissionRequest. Fields that the API server leaves out are empty.
+#[derive(Debug, Clone, Default)]
+pub struct Request<'a> {
+    /// What is being done.
+    pub operation: Operation,
+    /// The type of the objects sent.
+    pub kind: KindName<'a>,
+    /// The resource, in the version of the objects sent.
+    pub resource: ResourceName<'a>,
+    /// Such as `status` or `scale`.
+    pub subresource: &'a str,
+    /// The type that the client wrote, before any conversion.
+    pub request_kind: KindName<'a>,
+    /// The resource that the client wrote to, before any conversion.
+    pub request_resource: ResourceName<'a>,
+    /// Empty in a collection delete.
+    pub name: &'a str,
+    /// Empty for a cluster-scoped object, except that a Namespace has its own name here.
+    pub namespace: &'a str,
+    /// Who asks.
+    pub user: User<'a>,
+    /// The new object. For an OwnershipPolicy, the admitted one.
+    pub object: Option<Value<'a>>,
+    /// The stored object. For an OwnershipPolicy, the desired one.
+    pub old_object: Option<Value<'a>>,
+    /// The operation's options, such as CreateOptions.
+    pub options: Option<Value<'a>>,
+    /// Whether nothing will be stored.
+    pub dry_run: bool,
+    /// The parts of both objects that the caller left out or masked.
+    pub omitted: &'a [Part],
+    /// For an OwnershipPolicy, the container that `$main` stands for.
+    pub main_container: &'a str,
+}
+
+impl<'a> Request<'a> {
+    /// Whether the request is for this resource, in any version.
+    pub fn is_for(&self, group: &str, resource: &str) -> bool {
+        self.resource.group == group && self.resource.resource == resource
+    }
+
+    /// Whether the object lives in a namespace.
+    pub fn is_namespaced(&self) -> bool {
+        !self.namespace.is_empty() && !self.is_for("", "namespaces")
+    }
+
+    /// Whether values of the objects must be kept out of every message.
+    pub fn is_secret(&self) -> bool {
+        self.is_for("", "secrets") || self.objects().any(|object| object.str_at(&["kind"]) == "Secret")
+    }
+
+    /// The new object and the stored one, where they exist.
+    pub fn objects(&self) -> impl Iterator<Item = Value<'a>> + use<'a> {
+        self.object.into_iter().chain(self.old_object)
+    }
+
+    /// The object's name, also where the request lacks one.
+    pub fn object_name(&self) -> &'a str {
+        match self.name {
+            "" => self.objects().next().map_or("", |object| object.str_at(&["metadata", "name"])),
+            name => name,
+        }
+    }
+}
+
+/// The verb of a request.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+#[allow(missing_docs, reason = "Kubernetes' own names")]
+pub enum Operation {
+    #[default]
+    Create,
+    Update,
+    Delete,
+    Connect,
+}
+
+impl Operation {
+    /// Every operation.
+    pub const ALL: [Self; 4] = [Self::Create, Self::Update, Self::Delete, Self::Connect];
+    /// Those that change what is stored.
+    pub const WRITES: [Self; 3] = [Self::Create, Self::Update, Self::Delete];
+
+    /// As an AdmissionRequest spells it.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Create => "CREATE",
+            Self::Update => "UPDATE",
+            Self::Delete => "DELETE",
+            Self::Connect => "CONNECT",
+        }
+    }
+}
+
+/// A group, version and kind.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[allow(missing_docs, reason = "Kubernetes' own names")]
+pub struct KindName<'a> {
+    pub group: &'a str,
+    pub version: &'a str,
+    pub kind: &'a str,
+}
+
+/// A group, version and plural resource name.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[allow(missing_docs, reason = "Kubernetes' own names")]
+pub struct ResourceName<'a> {
+    pub group: &'a str,
+    pub version: &'a str,
+    pub resource: &'a str,
+}
+
+/// Kubernetes' UserInfo.
+#[derive(Debug, Clone, Default)]
+#[allow(missing_docs, reason = "Kubernetes' own names")]
+pub struct User<'a> {
+    pub username: &'a str,
+    pub uid: &'a str,
+    pub groups: &'a [String],
+    pub extra: Vec<(&'a str, &'a [String])>,
+}
+
+impl User<'_> {
+    /// Whether the user is a member.
+    pub fn is_in(&self, group: &str) -> bool {
+        self.groups.iter().any(|member_of| member_of == group)
+    }
+}

@@ -1,0 +1,215 @@
+//! Resources and their schemas: those of a CRD, of a cluster's OpenAPI, or of Kubernetes 1.34.
+
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock, OnceLock};
+
+use verdict_value::{Document, Value};
+
+use super::{Schema, compile};
+use crate::path::Pattern;
+use crate::request::ResourceName;
+
+/// Resource types, one per served version. Each schema is compiled when it is first used.
+#[derive(Debug, Default)]
+pub struct Catalog {
+    types: Vec<ResourceType>,
+    by_plural: HashMap<String, Vec<usize>>,
+}
+
+/// One version of one resource.
+#[derive(Debug)]
+#[allow(missing_docs, reason = "Kubernetes' own names")]
+pub struct ResourceType {
+    pub group: String,
+    pub version: String,
+    pub plural: String,
+    pub kind: String,
+    pub short_names: Vec<String>,
+    pub namespaced: bool,
+    pub subresources: Vec<String>,
+    /// The field that the `scale` subresource changes.
+    pub replicas_path: Pattern,
+    source: Arc<Source>,
+    root: Root,
+    schema: OnceLock<Schema>,
+}
+
+#[derive(Debug)]
+struct Source {
+    document: Document<'static>,
+    digest: OnceLock<blake3::Hash>,
+}
+
+#[derive(Debug)]
+enum Root {
+    /// The position in a CRD's `spec.versions`.
+    Version(usize),
+    /// A key of an OpenAPI table's `schemas`.
+    Named(String),
+}
+
+/// The text describes no resource.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[allow(missing_docs, reason = "each message describes its variant")]
+pub enum CatalogError {
+    #[error(
+        "a CustomResourceDefinition needs spec.group, spec.names.plural, spec.names.kind and spec.versions"
+    )]
+    IncompleteDefinition,
+    #[error("version {0} of the CustomResourceDefinition has no schema.openAPIV3Schema")]
+    NoSchema(String),
+    #[error("a schema must be a CustomResourceDefinition or a table of `resources` and `schemas`")]
+    UnknownFormat,
+}
+
+impl Catalog {
+    /// The resources of Kubernetes 1.34, as `verdict schemas` wrote them down.
+    pub fn built_in() -> &'static Self {
+        #[expect(clippy::expect_used, reason = "the table is part of the program, and the tests read it")]
+        static BUILT_IN: LazyLock<Catalog> = LazyLock::new(|| {
+            let table =
+                Document::parse(include_bytes!("../../data/built-in-schemas.json")).expect("valid JSON");
+            Catalog::new(table).expect("a valid table")
+        });
+        &BUILT_IN
+    }
+
+    /// Reads a CustomResourceDefinition, or a table in the form of the built-in one.
+    pub fn new(document: Document<'static>) -> Result<Self, CatalogError> {
+        let mut catalog = Self::default();
+        catalog.add(document)?;
+        Ok(catalog)
+    }
+
+    pub(crate) fn add(&mut self, document: Document<'static>) -> Result<(), CatalogError> {
+        let source = Arc::new(Source { document, digest: OnceLock::new() });
+        let root = source.document.root();
+        let types = match root.get("resources") {
+            _ if root.str_at(&["kind"]) == "CustomResourceDefinition" => custom_types(&source)?,
+            Some(resources) => resources.items().map(|resource| built_in_type(resource, &source)).collect(),
+            None => return Err(CatalogError::UnknownFormat),
+        };
+        for resource in types {
+            self.by_plural.entry(resource.plural.clone()).or_default().push(self.types.len());
+            self.types.push(resource);
+        }
+        Ok(())
+    }
+
+    /// Every type.
+    pub fn types(&self) -> &[ResourceType] {
+        &self.types
+    }
+
+    /// The served versions of a resource.
+    pub fn versions<'a>(&'a self, group: &str, plural: &str) -> impl Iterator<Item = &'a ResourceType> {
+        let positions = self.by_plural.get(plural).into_iter().flatten();
+        positions.map(|&position| &self.types[position]).filter(move |resource| resource.group == group)
+    }
+
+    /// One version of a resource.
+    pub fn get(&self, name: ResourceName<'_>) -> Option<&ResourceType> {
+        self.versions(name.group, name.resource).find(|resource| resource.version == name.version)
+    }
+
+    /// The type of a manifest, in its own version if that is known and otherwise in another.
+    pub fn of_kind(&self, api_version: &str, kind: &str) -> Option<&ResourceType> {
+        let (group, version) = api_version.rsplit_once('/').unwrap_or(("", api_version));
+        let types = self.types.iter().filter(|resource| resource.kind == kind && resource.group == group);
+        types.min_by_key(|resource| resource.version != version)
+    }
+}
+
+impl ResourceType {
+    /// Its schema.
+    pub fn schema(&self) -> &Schema {
+        self.schema.get_or_init(|| {
+            let text = self.source.document.root();
+            let source = self.source.digest.get_or_init(|| blake3::hash(text.raw().as_bytes()));
+            let digest = blake3::keyed_hash(source.as_bytes(), format!("{:?}", self.root).as_bytes());
+            match &self.root {
+                Root::Named(name) => compile::built_in(text.get("schemas").unwrap_or(text), name, digest),
+                Root::Version(position) => {
+                    let version = text.items_at(&["spec", "versions"]).nth(*position);
+                    version
+                        .and_then(version_schema)
+                        .map_or_else(compile::none, |schema| compile::custom(schema, digest))
+                }
+            }
+        })
+    }
+
+    /// As a manifest spells its group and version.
+    pub fn api_version(&self) -> String {
+        if self.group.is_empty() { self.version.clone() } else { format!("{}/{}", self.group, self.version) }
+    }
+
+    /// `plural.group`, as kubectl and policies spell it.
+    pub fn qualified_name(&self) -> String {
+        if self.group.is_empty() { self.plural.clone() } else { format!("{}.{}", self.plural, self.group) }
+    }
+
+    /// Whether it has that subresource.
+    pub fn has_subresource(&self, name: &str) -> bool {
+        self.subresources.iter().any(|subresource| subresource == name)
+    }
+}
+
+fn version_schema(version: Value<'_>) -> Option<Value<'_>> {
+    version.at(&["schema", "openAPIV3Schema"])
+}
+
+fn strings(object: Value<'_>, path: &[&str]) -> Vec<String> {
+    object.items_at(path).filter_map(Value::as_str).map(str::to_owned).collect()
+}
+
+fn custom_types(source: &Arc<Source>) -> Result<Vec<ResourceType>, CatalogError> {
+    let spec = source.document.root().at(&["spec"]).ok_or(CatalogError::IncompleteDefinition)?;
+    let (group, plural, kind) =
+        (spec.str_at(&["group"]), spec.str_at(&["names", "plural"]), spec.str_at(&["names", "kind"]));
+    if [group, plural, kind].contains(&"") || spec.items_at(&["versions"]).len() == 0 {
+        return Err(CatalogError::IncompleteDefinition);
+    }
+    let served = spec
+        .items_at(&["versions"])
+        .enumerate()
+        .filter(|(_, version)| version.at(&["served"]).and_then(Value::as_bool) != Some(false));
+    let types = served.map(|(position, version)| {
+        let name = version.str_at(&["name"]);
+        version_schema(version).ok_or_else(|| CatalogError::NoSchema(name.to_owned()))?;
+        let replicas = version.at(&["subresources", "scale", "specReplicasPath"]).and_then(Value::as_str);
+        let replicas: Vec<_> =
+            replicas.unwrap_or("spec.replicas").trim_start_matches('.').split('.').collect();
+        Ok(ResourceType {
+            group: group.to_owned(),
+            version: name.to_owned(),
+            plural: plural.to_owned(),
+            kind: kind.to_owned(),
+            short_names: strings(spec, &["names", "shortNames"]),
+            namespaced: spec.str_at(&["scope"]) != "Cluster",
+            subresources: version.members_at(&["subresources"]).map(|(name, _)| name.to_owned()).collect(),
+            replicas_path: Pattern::of_names(&replicas),
+            source: source.clone(),
+            root: Root::Version(position),
+            schema: OnceLock::new(),
+        })
+    });
+    types.collect()
+}
+
+fn built_in_type(resource: Value<'_>, source: &Arc<Source>) -> ResourceType {
+    let text = |key| resource.str_at(&[key]).to_owned();
+    ResourceType {
+        group: text("group"),
+        version: text("version"),
+        plural: text("name"),
+        kind: text("kind"),
+        short_names: strings(resource, &["shortNames"]),
+        namespaced: resource.is_true_at(&["namespaced"]),
+        subresources: strings(resource, &["subresources"]),
+        replicas_path: Pattern::of_names(&["spec", "replicas"]),
+        source: source.clone(),
+        root: Root::Named(text("schema")),
+        schema: OnceLock::new(),
+    }
+}

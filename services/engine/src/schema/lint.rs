@@ -1,0 +1,113 @@
+//! Whether a pattern can match anything in a schema. One that cannot would silently guard nothing.
+
+use super::{ListKind, Mode, Node, Schema, Shape};
+use crate::names::nearest;
+use crate::path::{Pattern, Segment};
+use crate::request::ResourceName;
+use crate::schema::Catalog;
+
+/// Where a pattern leaves the schema.
+#[derive(Debug, Clone)]
+pub struct Miss {
+    /// How many of its segments were found.
+    pub depth: usize,
+    /// The nearest pattern that gets further.
+    pub suggestion: Option<Pattern>,
+}
+
+pub fn check(schema: &Schema, pattern: &Pattern) -> Result<(), Miss> {
+    let segments = pattern.segments();
+    let schema = match &segments[0] {
+        Segment::Name(name) if name == "apiVersion" || name == "kind" => return Ok(()),
+        Segment::Name(name) if name == "metadata" && schema.mode() != Mode::BuiltIn => object_meta_holder(),
+        _ => schema,
+    };
+    if schema.mode() == Mode::None {
+        return Ok(());
+    }
+    let mut places = vec![schema.root()];
+    for (depth, segment) in segments.iter().enumerate() {
+        let mut next = Vec::new();
+        for place in &places {
+            if !step(schema, place, segment, &mut next) {
+                return Ok(());
+            }
+        }
+        if next.is_empty() {
+            let suggestion = places.iter().find_map(|place| repair(place, segment)).map(|repaired| {
+                Pattern::from_segments([&segments[..depth], &repaired, &segments[depth + 1..]].concat())
+            });
+            return Err(Miss { depth, suggestion });
+        }
+        next.sort_unstable_by_key(|&node| std::ptr::from_ref(node));
+        next.dedup_by_key(|node| std::ptr::from_ref(*node));
+        places = next;
+    }
+    Ok(())
+}
+
+/// A built-in schema, for the `metadata` that a CRD leaves undescribed.
+fn object_meta_holder() -> &'static Schema {
+    let name = ResourceName { group: "", version: "v1", resource: "configmaps" };
+    Catalog::built_in().get(name).map_or(Schema::none(), |resource| resource.schema())
+}
+
+/// Adds the places that a segment leads to. Returns false if the schema allows anything from here on.
+fn step<'a>(schema: &'a Schema, place: &'a Node, segment: &Segment, next: &mut Vec<&'a Node>) -> bool {
+    match (&place.shape, segment) {
+        (Shape::Unknown, _) => return false,
+        (Shape::Object(object), _) => {
+            let matching = object.properties.iter().filter(|property| match segment {
+                Segment::Name(name) => property.name == *name,
+                Segment::Prefix(prefix) => property.name.starts_with(prefix),
+                Segment::Any => true,
+                Segment::Keys(_) => false,
+            });
+            let before = next.len();
+            next.extend(matching.map(|property| schema.node(property.node)));
+            if !matches!(segment, Segment::Keys(_)) {
+                next.extend(object.entries.map(|entries| schema.node(entries)));
+            }
+            let is_open =
+                place.preserves_unknown || (object.properties.is_empty() && object.entries.is_none());
+            return next.len() > before || !is_open;
+        }
+        (Shape::List(list), _) => {
+            let fits = match (&list.kind, segment) {
+                (_, Segment::Any) => true,
+                (ListKind::Atomic, Segment::Name(index)) => index.parse::<usize>().is_ok(),
+                (ListKind::Keyed(keys), Segment::Keys(given)) => {
+                    keys.len() == given.len()
+                        && keys.iter().all(|key| given.iter().any(|(name, _)| name == key))
+                }
+                _ => false,
+            };
+            next.extend(fits.then(|| schema.node(list.items)));
+        }
+        _ => {}
+    }
+    true
+}
+
+/// What the author may have meant by a segment that does not fit.
+fn repair(place: &Node, segment: &Segment) -> Option<Vec<Segment>> {
+    match (&place.shape, segment) {
+        (Shape::Object(object), Segment::Name(name)) => {
+            let name = nearest(name, object.properties.iter().map(|property| &property.name))?;
+            Some(vec![Segment::Name(name.clone())])
+        }
+        (Shape::List(list), Segment::Keys(given)) => Some(vec![match &list.kind {
+            ListKind::Keyed(keys) => {
+                let value =
+                    |key| given.iter().find(|(name, _)| name == key).map_or("...", |(_, value)| value);
+                Segment::Keys(keys.iter().map(|key| (key.clone(), value(key).to_owned())).collect())
+            }
+            _ => Segment::Any,
+        }]),
+        (Shape::List(_), Segment::Name(name)) if name.parse::<usize>().is_err() => {
+            Some(vec![Segment::Any, segment.clone()])
+        }
+        (Shape::List(_), _) => Some(vec![Segment::Any]),
+        _ => None,
+    }
+}

@@ -1,0 +1,149 @@
+//! Schemas, reduced to what the diff needs to know about each place in an object.
+
+mod catalog;
+mod compile;
+pub(crate) mod lint;
+mod recognise;
+
+use std::sync::LazyLock;
+
+use verdict_value::Document;
+
+pub use catalog::{Catalog, CatalogError, ResourceType};
+
+/// Where a schema came from, which decides what may vary between two readings of one object.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    /// A CustomResourceDefinition. The server keeps what clients send.
+    Custom,
+    /// The server's OpenAPI. It has decoded and defaulted the object.
+    BuiltIn,
+    /// There is no schema, so every spelling counts.
+    None,
+}
+
+/// The schema of one version of one kind. Nodes refer to each other by index, as types can be recursive.
+#[derive(Debug)]
+pub struct Schema {
+    mode: Mode,
+    nodes: Vec<Node>,
+    root: NodeId,
+    /// Tells this schema from every other, for cache keys.
+    pub(crate) digest: blake3::Hash,
+}
+
+impl Schema {
+    /// The schema for an object that has none.
+    pub fn none() -> &'static Self {
+        static NONE: LazyLock<Schema> = LazyLock::new(compile::none);
+        &NONE
+    }
+
+    /// Where it came from.
+    pub fn mode(&self) -> Mode {
+        self.mode
+    }
+
+    /// The node of the whole object.
+    pub fn root(&self) -> &Node {
+        self.node(self.root)
+    }
+
+    /// The node that an id of this schema names.
+    pub fn node(&self, id: NodeId) -> &Node {
+        &self.nodes[id.0]
+    }
+}
+
+/// Names a [`Node`] within its [`Schema`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct NodeId(usize);
+
+/// One place in an object.
+#[derive(Debug, Default)]
+pub struct Node {
+    /// What stands there.
+    pub shape: Shape,
+    /// `x-kubernetes-preserve-unknown-fields`.
+    pub preserves_unknown: bool,
+    /// What the server fills in. Only a CustomResourceDefinition's defaults are kept.
+    pub default: Option<Box<Document<'static>>>,
+}
+
+impl Node {
+    /// A place about which the schema says nothing.
+    pub const UNKNOWN: &'static Self =
+        &Self { shape: Shape::Unknown, preserves_unknown: false, default: None };
+}
+
+/// The type of a place.
+#[derive(Debug, Default)]
+#[allow(missing_docs, reason = "the types of JSON Schema and of Kubernetes")]
+pub enum Shape {
+    #[default]
+    Unknown,
+    Object(Object),
+    List(List),
+    Bool,
+    Number,
+    String,
+    /// A string that may be a Go duration, which no schema marks.
+    MaybeDuration,
+    Duration,
+    DateTime,
+    Quantity,
+    IntOrString,
+}
+
+/// An object with declared properties, or a map.
+#[derive(Debug, Default)]
+pub struct Object {
+    /// Sorted by name.
+    pub properties: Vec<Property>,
+    /// The type of a map's values.
+    pub entries: Option<NodeId>,
+    /// Whether it is one of Kubernetes' own structs, so that its pointers are known.
+    pub recognised: bool,
+}
+
+impl Object {
+    /// The declared property of that name.
+    pub fn property(&self, name: &str) -> Option<&Property> {
+        let found = self.properties.binary_search_by(|property| property.name.as_str().cmp(name));
+        found.ok().map(|position| &self.properties[position])
+    }
+}
+
+/// A declared property.
+#[derive(Debug)]
+pub struct Property {
+    /// Its name.
+    pub name: String,
+    /// Its type.
+    pub node: NodeId,
+    /// Whether Go holds it as a pointer, so that absent is not zero.
+    pub is_pointer: bool,
+}
+
+/// A list.
+#[derive(Debug)]
+pub struct List {
+    /// The type of its items.
+    pub items: NodeId,
+    /// `x-kubernetes-list-type`.
+    pub kind: ListKind,
+    /// How `kubectl apply` merges it, for a built-in type: by this field of the items, or by value if it is
+    /// empty. `None` if it is replaced whole.
+    pub patch_merge_key: Option<String>,
+}
+
+/// How the items of two lists are paired.
+#[derive(Debug)]
+pub enum ListKind {
+    /// By position.
+    Atomic,
+    /// By value.
+    Set,
+    /// By these fields.
+    Keyed(Vec<String>),
+}

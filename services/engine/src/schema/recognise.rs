@@ -1,0 +1,61 @@
+//! Recognises Kubernetes' own structs inside a CRD, by the names of their fields.
+//!
+//! A CRD does not say which fields are Go pointers, yet for those absent and zero mean different
+//! things: `tolerationSeconds: 0` evicts at once, and no `tolerationSeconds` never does.
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+
+/// With this many names in common, a struct is recognised wherever it stands.
+const ENOUGH_SHARED_NAMES: usize = 4;
+
+#[derive(Deserialize, Default)]
+struct Table<'a> {
+    #[serde(borrow)]
+    types: Vec<Row<'a>>,
+    #[serde(skip)]
+    rows_by_field: HashMap<&'a str, Vec<usize>>,
+}
+
+#[derive(Deserialize)]
+struct Row<'a> {
+    #[serde(borrow)]
+    under: Vec<&'a str>,
+    pointers: Vec<&'a str>,
+    others: Vec<&'a str>,
+}
+
+static TABLE: LazyLock<Table<'static>> = LazyLock::new(|| {
+    #[expect(clippy::expect_used, reason = "the table is part of the program, and the tests read it")]
+    let mut table: Table<'_> =
+        serde_json::from_str(include_str!("../../data/kubernetes-types.json")).expect("a valid table");
+    for (number, row) in table.types.iter().enumerate() {
+        for field in row.pointers.iter().chain(&row.others) {
+            table.rows_by_field.entry(field).or_default().push(number);
+        }
+    }
+    table
+});
+
+/// The pointer fields of the struct with these property names, or `None` if it is none of Kubernetes'.
+pub fn pointers(names: &[&str], holder: &str) -> Option<Vec<&'static str>> {
+    let mut sharing: Vec<usize> =
+        names.iter().filter_map(|name| TABLE.rows_by_field.get(name)).flatten().copied().collect();
+    sharing.sort_unstable();
+    let mut candidates = Vec::new();
+    for hits in sharing.chunk_by(|a, b| a == b) {
+        let (row, shared) = (&TABLE.types[hits[0]], hits.len());
+        let union = names.len() + row.pointers.len() + row.others.len() - shared;
+        let is_under = row.under.contains(&holder);
+        if 2 * shared >= union && (shared == union || shared >= ENOUGH_SHARED_NAMES || is_under) {
+            candidates.push(((shared as f64 / union as f64, is_under), row));
+        }
+    }
+    let best = candidates.iter().map(|(rank, _)| *rank).reduce(|a, b| if b > a { b } else { a })?;
+    let mut rows = candidates.iter().filter(|(rank, _)| *rank == best).map(|(_, row)| row);
+    let mut pointers = rows.next()?.pointers.clone();
+    rows.for_each(|row| pointers.retain(|name| row.pointers.contains(name)));
+    Some(pointers)
+}

@@ -1,0 +1,140 @@
+//! A whole set of policies, and the part of it that one cluster sees.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use crate::bits::Bits;
+use crate::index::Index;
+use crate::plan::Plan;
+use crate::policy::Policy;
+use crate::request::ResourceName;
+use crate::route::Route;
+use crate::schema::Catalog;
+
+/// The label that holds a cluster's name.
+pub const CLUSTER_NAME_LABEL: &str = "verdict.dev/name";
+/// The name of the Cluster that stands for all the unlisted.
+pub const ANY_CLUSTER: &str = "*";
+
+/// Labels by cluster name.
+pub type Clusters = HashMap<String, BTreeMap<String, String>>;
+
+/// Policies that loaded together. It never changes: a reload makes another.
+#[derive(Debug)]
+pub struct PolicySet {
+    policies: Vec<Policy>,
+    /// Each route's policy, and its place among that policy's routes.
+    routes: Vec<(usize, usize)>,
+    pub(crate) index: Index,
+    clusters: Clusters,
+    definitions: Catalog,
+    revision: String,
+    /// Clusters that the same policies select share a view, and so a Plan.
+    views: Mutex<HashMap<Bits, Arc<View>>>,
+}
+
+impl PolicySet {
+    pub(crate) fn new(
+        mut policies: Vec<Policy>,
+        clusters: Clusters,
+        definitions: Catalog,
+        revision: String,
+    ) -> Self {
+        let mut index = Index::default();
+        let mut routes = Vec::new();
+        for (number, policy) in policies.iter_mut().enumerate() {
+            policy.number = Some(number);
+            for (place, route) in policy.routes.iter().enumerate() {
+                index.insert(routes.len(), route);
+                routes.push((number, place));
+            }
+        }
+        Self { policies, routes, index, clusters, definitions, revision, views: Mutex::default() }
+    }
+
+    /// Every policy, in the order of loading.
+    pub fn policies(&self) -> &[Policy] {
+        &self.policies
+    }
+
+    /// A digest of the documents that were loaded. Comments and file names do not affect it.
+    pub fn revision(&self) -> &str {
+        &self.revision
+    }
+
+    /// The resources that the set's CustomResourceDefinitions describe.
+    pub fn definitions(&self) -> &Catalog {
+        &self.definitions
+    }
+
+    /// The set's definitions if they describe the resource, or else the built-in schemas if those do.
+    pub fn catalog_of(&self, name: ResourceName<'_>) -> Option<&Catalog> {
+        let describes = |catalog: &&Catalog| catalog.get(name).is_some();
+        Some(&self.definitions).filter(describes).or_else(|| Some(Catalog::built_in()).filter(describes))
+    }
+
+    /// The names of the Cluster documents.
+    pub fn cluster_names(&self) -> impl Iterator<Item = &str> {
+        self.clusters.keys().map(String::as_str)
+    }
+
+    /// The policies that select a cluster, or `None` if the set lists clusters and this is not one.
+    pub fn view(&self, cluster: &str) -> Option<Arc<View>> {
+        let labels = self.clusters.get(cluster).or_else(|| self.clusters.get(ANY_CLUSTER));
+        if labels.is_none() && !self.clusters.is_empty() {
+            return None;
+        }
+        let label = |key: &str| {
+            if key == CLUSTER_NAME_LABEL { Some(cluster) } else { Some(labels?.get(key)?.as_str()) }
+        };
+        let routes: Bits =
+            (0..self.routes.len()).filter(|&id| self.route(id).0.cluster_selector.matches(label)).collect();
+        let mut views = self.views.lock().unwrap_or_else(PoisonError::into_inner);
+        Some(
+            views
+                .entry(routes.clone())
+                .or_insert_with(|| Arc::new(View { routes, plan: OnceLock::new() }))
+                .clone(),
+        )
+    }
+
+    /// The mistakes that a cluster's own schemas show in the policies that select it.
+    pub fn mistakes<'a>(&'a self, view: &'a View, schemas: &Catalog) -> Vec<(&'a Policy, String)> {
+        let found = |policy: &'a Policy| {
+            policy.check.mistakes(schemas).into_iter().map(move |mistake| (policy, mistake))
+        };
+        view.policies(self).flat_map(found).collect()
+    }
+
+    pub(crate) fn route(&self, id: usize) -> (&Policy, &Route) {
+        let (number, place) = self.routes[id];
+        (&self.policies[number], &self.policies[number].routes[place])
+    }
+}
+
+/// The policies of a set that select one cluster. Use it only with that set.
+#[derive(Debug)]
+pub struct View {
+    pub(crate) routes: Bits,
+    plan: OnceLock<Plan>,
+}
+
+impl View {
+    /// What the cluster's webhook must be sent.
+    pub fn plan(&self, set: &PolicySet) -> &Plan {
+        self.plan.get_or_init(|| Plan::new(self.route_ids(set).map(|id| (id, set.route(id)))))
+    }
+
+    /// The policies, in the order of loading.
+    pub fn policies<'a>(&'a self, set: &'a PolicySet) -> impl Iterator<Item = &'a Policy> {
+        self.route_ids(set).filter(|&id| set.routes[id].1 == 0).map(|id| set.route(id).0)
+    }
+
+    pub(crate) fn selects(&self, policy: &Policy, set: &PolicySet) -> bool {
+        self.routes.contains(set.routes.partition_point(|&(number, _)| Some(number) < policy.number))
+    }
+
+    fn route_ids<'a>(&'a self, set: &PolicySet) -> impl Iterator<Item = usize> + use<'a> {
+        (0..set.routes.len()).filter(|&id| self.routes.contains(id))
+    }
+}

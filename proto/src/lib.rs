@@ -1,1 +1,70 @@
-//! The gRPC API of Verdict's decision service.
+//! The gRPC API of Verdict's decision service: `verdict.v1`, and the limits that both ends share.
+
+use bytes::Bytes;
+
+#[allow(missing_docs, clippy::all, clippy::allow_attributes_without_reason, reason = "generated")]
+mod generated {
+    include!(concat!(env!("OUT_DIR"), "/verdict.v1.rs"));
+}
+
+pub use generated::*;
+
+/// The API's descriptors, for gRPC reflection.
+pub const FILE_DESCRIPTOR_SET: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
+
+/// The largest message in either direction: the largest review, and room for its facts.
+pub const MAX_MESSAGE_BYTES: usize = 28 << 20;
+/// How often a caller asks about one request before it gives up on the facts that are still needed.
+pub const MAX_ROUNDS: usize = 8;
+/// The most facts in one request.
+pub const MAX_FACTS: usize = 2048;
+
+impl From<need::Question> for Need {
+    fn from(question: need::Question) -> Self {
+        Self { question: Some(question) }
+    }
+}
+
+impl Fact {
+    /// A question with its answer.
+    pub fn new(need: Need, answer: fact::Answer) -> Self {
+        Self { need: Some(need), answer: Some(answer) }
+    }
+}
+
+impl fact::Answer {
+    /// The answer that there is no such thing.
+    pub const NOT_FOUND: Self = Self::NotFound(NotFound {});
+}
+
+impl validate_request::Operation {
+    /// As an AdmissionRequest spells it.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Create(_) => "CREATE",
+            Self::Update(_) => "UPDATE",
+            Self::Delete(_) => "DELETE",
+            Self::Connect(_) => "CONNECT",
+        }
+    }
+
+    /// The operation of that name, with those of the objects that it takes.
+    pub fn from_name(name: &str, old_object: Bytes, object: Bytes) -> Option<Self> {
+        Some(match name {
+            "CREATE" => Self::Create(Create { object }),
+            "UPDATE" => Self::Update(Update { old_object, object }),
+            "DELETE" => Self::Delete(Delete { old_object }),
+            "CONNECT" => Self::Connect(Connect { object }),
+            _ => return None,
+        })
+    }
+
+    /// The JSON of the old and of the new object. One that is missing is empty.
+    pub fn objects(&self) -> [&[u8]; 2] {
+        match self {
+            Self::Create(Create { object }) | Self::Connect(Connect { object }) => [&[], object],
+            Self::Update(Update { old_object, object }) => [old_object, object],
+            Self::Delete(Delete { old_object }) => [old_object, &[]],
+        }
+    }
+}

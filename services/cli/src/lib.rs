@@ -1,1 +1,0 @@
-//! Admission control for a fleet of Kubernetes clusters.

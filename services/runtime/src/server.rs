@@ -1,0 +1,234 @@
+//! Accepting connections: TLS, HTTP, their limits, and draining.
+
+use std::convert::Infallible;
+use std::error::Error;
+use std::net::SocketAddr;
+use std::pin::{Pin, pin};
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use http::{Request, Response};
+use hyper::body::Incoming;
+use hyper::server::conn::{http1, http2};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use rustls::ServerConfig;
+use tokio::io::{AsyncRead, AsyncWrite, BufReader};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::sync::Semaphore;
+use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+
+use crate::lifecycle::Lifecycle;
+use crate::metrics::{self, Counter, Labelled};
+use crate::tls::{Certificate, Live};
+
+/// rustls reads 4 KiB at a time, which would be one system call each.
+pub const READ_BUFFER_BYTES: usize = 32 << 10;
+/// Large frames make a large review a few writes instead of hundreds.
+pub const MAX_FRAME_BYTES: u32 = 256 << 10;
+
+const BACKLOG: u32 = 4096;
+const HANDSHAKE_LIMIT: Duration = Duration::from_secs(5);
+/// Longer than the 90 s for which the API server keeps an idle connection, so that it is never the one surprised.
+const IDLE_LIMIT: Duration = Duration::from_secs(120);
+const MAX_HEADER_BYTES: u32 = 32 << 10;
+const MAX_STREAMS: u32 = 1024;
+const STREAM_WINDOW_BYTES: u32 = 512 << 10;
+/// Room for every stream whose body waits its turn, so that those cannot block the ones being read.
+const CONNECTION_WINDOW_BYTES: u32 = MAX_STREAMS * STREAM_WINDOW_BYTES;
+const PING_INTERVAL: Duration = Duration::from_secs(30);
+/// A gRPC connection is retired at about this age, so that callers find new replicas and show new certificates.
+const CONNECTION_AGE: Duration = Duration::from_secs(10 * 60);
+/// How long a retired connection may take to finish its streams.
+const RETIREMENT_LIMIT: Duration = Duration::from_secs(6 * 60);
+/// The pause after `accept` fails, as it does when file descriptors run out.
+const ACCEPT_BACKOFF: Duration = Duration::from_millis(50);
+
+static REFUSED: LazyLock<Labelled<Counter, 1>> =
+    LazyLock::new(|| metrics::new("connections_refused", "Connections that were closed before any request"));
+
+/// A listening socket and how to serve it.
+pub struct Server {
+    /// The socket.
+    pub listener: TcpListener,
+    /// The TLS settings, or `None` for plain text.
+    pub tls: Option<Live<ServerConfig>>,
+    /// What is spoken.
+    pub protocol: Protocol,
+    /// Further connections are closed at once.
+    pub max_connections: usize,
+}
+
+/// What a server speaks.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Protocol {
+    /// HTTP/1.1, or h2 if TLS negotiates it.
+    Http,
+    /// h2 alone.
+    Grpc,
+}
+
+/// Who is at the other end of a connection.
+#[derive(Debug, Clone)]
+pub struct Peer {
+    /// Its address.
+    pub address: SocketAddr,
+    /// Its verified certificate, if one was required.
+    pub certificate: Option<Certificate>,
+    /// When it connected.
+    pub connected: Instant,
+}
+
+/// Listens with room for the burst of connections that an API server opens after a restart.
+pub fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
+/// What serves the requests of one connection.
+pub trait Handler:
+    tower::Service<Request<Incoming>, Response = Response<Self::Body>, Error = Infallible, Future: Send>
+    + Clone
+    + Send
+    + 'static
+{
+    /// The body of a response.
+    type Body: http_body::Body<Data = Bytes, Error: Into<Box<dyn Error + Send + Sync>>> + Send + 'static;
+}
+
+impl<S, B> Handler for S
+where
+    S: tower::Service<Request<Incoming>, Response = Response<B>, Error = Infallible, Future: Send>
+        + Clone
+        + Send
+        + 'static,
+    B: http_body::Body<Data = Bytes, Error: Into<Box<dyn Error + Send + Sync>>> + Send + 'static,
+{
+    type Body = B;
+}
+
+impl Server {
+    /// Serves until the lifecycle drains. `handler_for` is called once per connection.
+    pub fn spawn<H: Handler>(
+        self,
+        lifecycle: &Lifecycle,
+        handler_for: impl Fn(Peer) -> H + Send + Sync + 'static,
+    ) {
+        let Self { listener, tls, protocol, max_connections } = self;
+        let places = Arc::new(Semaphore::new(max_connections));
+        let shared = Arc::new(Shared { tls, protocol, lifecycle: lifecycle.clone(), handler_for });
+        lifecycle.connections.spawn(async move {
+            while let Some(accepted) = shared.lifecycle.draining.run_until_cancelled(listener.accept()).await
+            {
+                let Ok((stream, address)) = accepted else {
+                    refused("accept");
+                    sleep(ACCEPT_BACKOFF).await;
+                    continue;
+                };
+                let Ok(place) = places.clone().try_acquire_owned() else {
+                    refused("limit");
+                    continue;
+                };
+                let connection = shared.clone().connect(stream, address);
+                shared.lifecycle.connections.spawn(async move {
+                    connection.await;
+                    drop(place);
+                });
+            }
+        });
+    }
+}
+
+fn refused(reason: &str) {
+    REFUSED.get_or_create(&[("reason", reason.to_owned())]).inc();
+}
+
+struct Shared<F> {
+    tls: Option<Live<ServerConfig>>,
+    protocol: Protocol,
+    lifecycle: Lifecycle,
+    handler_for: F,
+}
+
+impl<H: Handler, F: Fn(Peer) -> H> Shared<F> {
+    async fn connect(self: Arc<Self>, stream: TcpStream, address: SocketAddr) {
+        let _ = stream.set_nodelay(true);
+        let mut peer = Peer { address, certificate: None, connected: Instant::now() };
+        let Some(tls) = &self.tls else { return self.serve(stream, peer, false).await };
+        let Some(config) = tls.load_full() else { return refused("no_certificate") };
+        let handshake = TlsAcceptor::from(config).accept(BufReader::with_capacity(READ_BUFFER_BYTES, stream));
+        match timeout(HANDSHAKE_LIMIT, handshake).await.unwrap_or_else(|late| Err(late.into())) {
+            Ok(mut stream) => {
+                let session = stream.get_mut().1;
+                session.set_buffer_limit(Some(MAX_FRAME_BYTES as usize));
+                peer.certificate =
+                    session.peer_certificates().and_then(<[_]>::first).and_then(Certificate::parse);
+                let is_h2 = session.alpn_protocol() == Some(b"h2");
+                self.serve(stream, peer, is_h2).await;
+            }
+            // A TCP probe connects and hangs up.
+            Err(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => {}
+            Err(error) => {
+                refused("handshake");
+                tracing::warn!(peer = %address, %error, "TLS handshake failed");
+            }
+        }
+    }
+
+    async fn serve(
+        &self,
+        stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        peer: Peer,
+        is_h2: bool,
+    ) {
+        let (stream, service) = (TokioIo::new(stream), TowerToHyperService::new((self.handler_for)(peer)));
+        if is_h2 || self.protocol == Protocol::Grpc {
+            let connection = http2::Builder::new(TokioExecutor::new())
+                .timer(TokioTimer::new())
+                .auto_date_header(false)
+                .max_concurrent_streams(MAX_STREAMS)
+                .max_header_list_size(MAX_HEADER_BYTES)
+                .max_frame_size(MAX_FRAME_BYTES)
+                .initial_stream_window_size(STREAM_WINDOW_BYTES)
+                .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
+                .keep_alive_interval(PING_INTERVAL)
+                .serve_connection(stream, service);
+            self.run(connection, Some(CONNECTION_AGE.mul_f64(0.8 + 0.4 * fastrand::f64())), |open| {
+                open.graceful_shutdown()
+            })
+            .await;
+        } else {
+            let connection = http1::Builder::new()
+                .timer(TokioTimer::new())
+                .auto_date_header(false)
+                .header_read_timeout(IDLE_LIMIT)
+                .max_buf_size(2 * MAX_HEADER_BYTES as usize)
+                .serve_connection(stream, service);
+            // HTTP/1.1 has no GOAWAY, and closing an idle connection can race with a request on it.
+            self.run(connection, None, |open| open.graceful_shutdown()).await;
+        }
+    }
+
+    /// Drives a connection to its end, asking it to finish when it is old or the server drains.
+    async fn run<C: Future>(&self, connection: C, age: Option<Duration>, finish: impl FnOnce(Pin<&mut C>)) {
+        // The connection is polled at every read, so what else it waits for is left to another task.
+        let (retire, retired) = tokio::sync::oneshot::channel();
+        let draining = self.lifecycle.draining.clone();
+        let watcher = tokio::spawn(async move {
+            draining.run_until_cancelled(sleep(age.unwrap_or(Duration::MAX))).await;
+            retire.send(())
+        });
+        let _watcher = tokio_util::task::AbortOnDropHandle::new(watcher);
+        let mut connection = pin!(connection);
+        tokio::select! {
+            biased;
+            _ = &mut connection => return,
+            _ = retired => finish(connection.as_mut()),
+        }
+        let _ = timeout(RETIREMENT_LIMIT, connection).await;
+    }
+}

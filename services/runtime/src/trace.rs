@@ -1,0 +1,219 @@
+//! OpenTelemetry traces, set up by the standard `OTEL_*` variables.
+//!
+//! Whether to sample is settled before a span is built, so a request that is not sampled pays for
+//! one header and one random number.
+
+use std::collections::HashMap;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use http::HeaderValue;
+use opentelemetry::propagation::TextMapPropagator;
+use opentelemetry::trace::{
+    Span as _, SpanContext, SpanId, Status, TraceContextExt, TraceId, Tracer, TracerProvider,
+};
+use opentelemetry::{Context, KeyValue, Value};
+use opentelemetry_otlp::{SpanExporter, WithTonicConfig};
+use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::propagation::TraceContextPropagator;
+use opentelemetry_sdk::runtime::TokioCurrentThread;
+use opentelemetry_sdk::trace::span_processor_with_async_runtime::BatchSpanProcessor;
+use opentelemetry_sdk::trace::{Sampler, SdkTracer, SdkTracerProvider};
+
+pub use opentelemetry::trace::SpanKind;
+
+/// The W3C header that carries a trace across a hop.
+pub const TRACEPARENT: &str = "traceparent";
+/// How long an exiting process waits for its collector.
+const FLUSH_LIMIT: Duration = Duration::from_secs(2);
+
+static TRACING: OnceLock<Tracing> = OnceLock::new();
+
+struct Tracing {
+    provider: SdkTracerProvider,
+    tracer: SdkTracer,
+    /// The share of requests that are sampled when no caller has asked for it.
+    ratio: f64,
+    follows_parent: bool,
+    /// Tells the next hop that the request was not sampled. Being constant, it costs HTTP/2 one byte.
+    unsampled: Option<HeaderValue>,
+}
+
+/// An `OTEL_*` variable cannot be followed.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot export traces: {0}")]
+pub struct TraceError(String);
+
+/// Starts exporting, if an OTLP endpoint is set. Call it within the Tokio runtime.
+pub fn init(default_service_name: &'static str) -> Result<(), TraceError> {
+    let otlp = |name: &str| {
+        variable(&format!("OTEL_EXPORTER_OTLP_TRACES_{name}"))
+            .or_else(|| variable(&format!("OTEL_EXPORTER_OTLP_{name}")))
+    };
+    let is_off = variable("OTEL_SDK_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true"))
+        || variable("OTEL_TRACES_EXPORTER").is_some_and(|value| value == "none");
+    let Some(endpoint) = otlp("ENDPOINT").filter(|_| !is_off) else { return Ok(()) };
+    // gRPC is the default, as that is all that kube-apiserver speaks to the same collector.
+    let exporter = match otlp("PROTOCOL").as_deref().unwrap_or(if endpoint.contains(":4318") {
+        "http/protobuf"
+    } else {
+        "grpc"
+    }) {
+        "grpc" if endpoint.starts_with("https:") => {
+            let tls = opentelemetry_otlp::tonic_types::transport::ClientTlsConfig::new().with_native_roots();
+            SpanExporter::builder().with_tonic().with_tls_config(tls).build()
+        }
+        "grpc" => SpanExporter::builder().with_tonic().build(),
+        "http/protobuf" if !endpoint.starts_with("https:") => SpanExporter::builder().with_http().build(),
+        other => {
+            return Err(TraceError(format!(
+                "{other} to {endpoint} is not supported: use grpc, or http/protobuf without TLS"
+            )));
+        }
+    };
+    let exporter = exporter.map_err(|error| TraceError(error.to_string()))?;
+    let is_named = variable("OTEL_SERVICE_NAME").is_some()
+        || variable("OTEL_RESOURCE_ATTRIBUTES")
+            .is_some_and(|attributes| attributes.contains("service.name="));
+    let resource = if is_named {
+        Resource::builder()
+    } else {
+        Resource::builder().with_service_name(default_service_name)
+    };
+    let provider = SdkTracerProvider::builder()
+        .with_resource(resource.build())
+        .with_sampler(Sampler::AlwaysOn)
+        .with_span_processor(BatchSpanProcessor::builder(exporter, TokioCurrentThread).build())
+        .build();
+    let (ratio, follows_parent) = sampler()?;
+    let unsampled = header(TraceId::from(fastrand::u128(1..)), SpanId::from(fastrand::u64(1..)), false);
+    let _ = TRACING.set(Tracing {
+        tracer: provider.tracer("verdict"),
+        provider,
+        ratio,
+        follows_parent,
+        unsampled,
+    });
+    Ok(())
+}
+
+/// Sends the spans that are left, if the collector answers soon.
+pub async fn shut_down() {
+    if let Some(Tracing { provider, .. }) = TRACING.get() {
+        let flush = tokio::task::spawn_blocking(|| provider.shutdown_with_timeout(FLUSH_LIMIT));
+        let _ = tokio::time::timeout(FLUSH_LIMIT, flush).await;
+    }
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+fn sampler() -> Result<(f64, bool), TraceError> {
+    let name = variable("OTEL_TRACES_SAMPLER").unwrap_or_else(|| "parentbased_always_on".to_owned());
+    let ratio = match name.trim_start_matches("parentbased_") {
+        "always_on" => Some(1.0),
+        "always_off" => Some(0.0),
+        "traceidratio" => variable("OTEL_TRACES_SAMPLER_ARG").map_or(Some(1.0), |ratio| ratio.parse().ok()),
+        _ => return Err(TraceError(format!("unknown OTEL_TRACES_SAMPLER {name}"))),
+    };
+    let ratio = ratio.filter(|ratio| (0.0..=1.0).contains(ratio));
+    Ok((
+        ratio.ok_or_else(|| TraceError("OTEL_TRACES_SAMPLER_ARG must be from 0 to 1".to_owned()))?,
+        name.starts_with("parentbased_"),
+    ))
+}
+
+fn header(trace: TraceId, span: SpanId, sampled: bool) -> Option<HeaderValue> {
+    HeaderValue::try_from(format!("00-{trace}-{span}-0{}", u8::from(sampled))).ok()
+}
+
+/// What a server makes of a caller that did not sample a request.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum UnsampledParent {
+    /// It does not sample it either.
+    Follow,
+    /// It samples as if there were no caller. kube-apiserver by default samples nothing.
+    Decide,
+}
+
+/// A span that ends when it is dropped. If the request is not sampled it records nothing.
+#[derive(Debug, Default)]
+pub struct Span {
+    recording: Option<Box<opentelemetry_sdk::trace::Span>>,
+    /// With tracing off, the caller's header, to be passed on as it is.
+    inherited: Option<HeaderValue>,
+}
+
+impl Span {
+    /// The span of a request that came with this `traceparent`.
+    pub fn server(name: &'static str, traceparent: Option<&HeaderValue>, unsampled: UnsampledParent) -> Self {
+        let Some(tracing) = TRACING.get() else {
+            return Self { recording: None, inherited: traceparent.cloned() };
+        };
+        let flags =
+            traceparent.and_then(|header| u8::from_str_radix(header.to_str().ok()?.get(53..55)?, 16).ok());
+        let is_sampled = match flags.map(|flags| flags & 1 == 1) {
+            // Two hops that each drew lots would hardly ever both record one trace.
+            Some(sampled) if unsampled == UnsampledParent::Follow => {
+                sampled && (tracing.follows_parent || tracing.ratio > 0.0)
+            }
+            Some(true) if tracing.follows_parent => true,
+            _ => fastrand::f64() < tracing.ratio,
+        };
+        if !is_sampled {
+            return Self::default();
+        }
+        let headers =
+            traceparent.and_then(|header| Some((TRACEPARENT.to_owned(), header.to_str().ok()?.to_owned())));
+        let parent = TraceContextPropagator::new()
+            .extract_with_context(&Context::new(), &HashMap::<_, _>::from_iter(headers));
+        Self::start(name, SpanKind::Server, &parent)
+    }
+
+    /// A span within this one.
+    pub fn child(&self, name: &'static str, kind: SpanKind) -> Self {
+        match self.context() {
+            Some(parent) => Self::start(name, kind, &Context::new().with_remote_span_context(parent.clone())),
+            None => Self { recording: None, inherited: self.inherited.clone() },
+        }
+    }
+
+    /// Sets an attribute. The value is only computed for a sampled request.
+    pub fn set<V: Into<Value>>(&mut self, key: &'static str, value: impl FnOnce() -> V) {
+        if let Some(span) = &mut self.recording {
+            span.set_attribute(KeyValue::new(key, value()));
+        }
+    }
+
+    /// Marks the span as failed.
+    pub fn fail(&mut self, cause: &str) {
+        if let Some(span) = &mut self.recording {
+            span.set_status(Status::error(cause.to_owned()));
+        }
+    }
+
+    /// The header for a call that is made within this span.
+    pub fn traceparent(&self) -> Option<HeaderValue> {
+        match self.context() {
+            Some(context) => header(context.trace_id(), context.span_id(), true),
+            None => self.inherited.clone().or_else(|| TRACING.get()?.unsampled.clone()),
+        }
+    }
+
+    /// The id of the trace, if it is being recorded.
+    pub fn trace_id(&self) -> Option<String> {
+        Some(self.context()?.trace_id().to_string())
+    }
+
+    fn context(&self) -> Option<&SpanContext> {
+        self.recording.as_ref().map(|span| span.span_context())
+    }
+
+    fn start(name: &'static str, kind: SpanKind, parent: &Context) -> Self {
+        let start = |Tracing { tracer, .. }: &Tracing| {
+            tracer.span_builder(name).with_kind(kind).start_with_context(tracer, parent)
+        };
+        Self { recording: TRACING.get().map(start).map(Box::new), inherited: None }
+    }
+}

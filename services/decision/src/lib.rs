@@ -1,1 +1,23 @@
-//! Verdict's decision service.
+//! Verdict's decision service: who may ask, which policies are current, what is cached, and the wire.
+//!
+//! [`Service`] answers RPCs, over a socket or within the process. [`Offline`] gives the commands the
+//! same answers with no server, no cache and no telemetry.
+
+mod admission;
+mod diff_cache;
+pub mod files;
+mod grpc;
+mod judge;
+mod observe;
+mod offline;
+mod policies;
+mod questions;
+mod schemas;
+mod service;
+mod tenant;
+mod wire;
+
+pub use grpc::serve;
+pub use offline::Offline;
+pub use service::{Service, Settings};
+pub use tenant::{Tenant, is_cluster_name};

@@ -101,7 +101,7 @@ pub fn decide<'a>(input: &'a Input<'a>) -> Result<Outcome<'a>, RequestError> {
 
 /// For each policy of the set, why it does not apply to the request, or `None` if it does.
 /// Give it the facts with which [`decide`] reached its decision.
-pub fn explain<'a>(input: &'a Input<'a>) -> Vec<(&'a Policy, Option<&'static str>)> {
+pub fn explain<'a>(input: &'a Input<'a>) -> Vec<Option<&'static str>> {
     let context = Context::new(input);
     let why_not = |policy: &'a Policy| {
         if !input.view.selects(policy, input.set) {
@@ -116,7 +116,7 @@ pub fn explain<'a>(input: &'a Input<'a>) -> Vec<(&'a Policy, Option<&'static str
         }
         Some(why)
     };
-    input.set.policies().iter().map(|policy| (policy, why_not(policy))).collect()
+    input.set.policies().iter().map(why_not).collect()
 }
 
 fn check_shape(input: &Input<'_>) -> Result<(), RequestError> {

@@ -52,9 +52,16 @@ impl<'a> Composer<'a> {
         for Breach { field, cause, message, stock } in breaches {
             let action = stock.as_ref().map_or(policy.action, |stock| stock.action);
             let message = if stock.is_some() { message } else { clean(message) };
-            let violation = Violation { policy, field: clean(field), cause, message, action };
+            // The path is data, and stays as it is. Whoever prints it makes it printable.
+            let field = if field.len() > MAX_TEXT_BYTES {
+                shorten(&field, MAX_TEXT_BYTES).into_owned()
+            } else {
+                field
+            };
+            let violation = Violation { policy, field, cause, message, action };
+            let shown = printable(&violation.field);
             let colon = if violation.field.is_empty() { "" } else { ": " };
-            let line = format_args!("{}{colon}{}", violation.field, violation.message);
+            let line = format_args!("{shown}{colon}{}", violation.message);
             match (action, stock) {
                 (Action::Deny, Some(stock)) => {
                     self.deny(stock.reason);
@@ -126,7 +133,7 @@ impl<'a> Composer<'a> {
 }
 
 fn clean(text: String) -> String {
-    if text.len() <= MAX_TEXT_BYTES && text.bytes().all(|byte| (b' '..0x7f).contains(&byte)) {
+    if text.len() <= MAX_TEXT_BYTES && matches!(printable(&text), std::borrow::Cow::Borrowed(_)) {
         return text;
     }
     printable(&shorten(&text, MAX_TEXT_BYTES)).into_owned()

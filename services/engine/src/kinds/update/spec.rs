@@ -54,9 +54,15 @@ pub struct UpdateRules {
 }
 
 impl UpdateRules {
-    /// What a diff by these rules compares.
+    /// What a diff by these rules compares. With no guard, that is everything.
     pub fn scope(&self) -> Scope {
-        Scope::new(&self.guard, &self.mutable, &self.presence, &self.loose)
+        let everything = [Pattern::from_segments(vec![Segment::Any])];
+        Scope::new(
+            if self.guard.is_empty() { &everything } else { &self.guard },
+            &self.mutable,
+            &self.presence,
+            &self.loose,
+        )
     }
 
     /// Refuses more patterns than can be matched quickly.

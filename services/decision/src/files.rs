@@ -1,0 +1,116 @@
+//! Finding and reading the files of a policy set.
+
+use std::collections::HashSet;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use verdict_engine::load::{self, LoadError, Loaded, Problem};
+use walkdir::WalkDir;
+
+/// The largest bundles of CRDs are about a third of this.
+pub const MAX_FILE_BYTES: u64 = 32 << 20;
+/// For all the files of a set.
+const MAX_SET_BYTES: u64 = 128 << 20;
+const MAX_FILES: usize = 50_000;
+
+/// A file, and enough about it to tell that it has changed.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Listed {
+    /// Where it is.
+    pub path: PathBuf,
+    /// Its size.
+    pub bytes: u64,
+    identity: (u64, u64),
+    modified: Option<SystemTime>,
+    changed: (i64, i64),
+}
+
+/// Whether a file holds test cases, which a policy set leaves out.
+pub fn is_cases(path: &Path) -> bool {
+    path.file_stem()
+        .and_then(|stem| stem.to_str())
+        .is_some_and(|stem| stem == "cases" || stem.ends_with(".cases"))
+}
+
+/// The YAML and JSON files at and below these paths, in a fixed order, without test cases and names that start
+/// with a dot. A file that is named outright is taken whatever it is called.
+pub fn list(paths: &[PathBuf]) -> Result<Vec<Listed>, Problem> {
+    use std::os::unix::fs::MetadataExt;
+
+    let unreadable = |error: walkdir::Error| match (error.path(), error.io_error()) {
+        (Some(path), Some(cause)) => Problem::new(format!("cannot read {}: {cause}", path.display())),
+        _ => Problem::new(error.to_string()),
+    };
+    let is_manifest = |path: &Path| {
+        let extension = path.extension().and_then(|extension| extension.to_str()).unwrap_or_default();
+        ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known)) && !is_cases(path)
+    };
+    let is_hidden =
+        |path: &Path| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+    let mut files = Vec::new();
+    let mut seen = HashSet::new();
+    for root in paths {
+        let walk = WalkDir::new(root).follow_links(true).sort_by(|a, b| a.file_name().cmp(b.file_name()));
+        for entry in walk.into_iter().filter_entry(|entry| entry.depth() == 0 || !is_hidden(entry.path())) {
+            let entry = match entry {
+                // An editor's lock file is a hidden link that leads nowhere.
+                Err(error) if error.depth() > 0 && error.path().is_some_and(is_hidden) => continue,
+                entry => entry.map_err(unreadable)?,
+            };
+            if entry.file_type().is_dir() || (entry.depth() > 0 && !is_manifest(entry.path())) {
+                continue;
+            }
+            let path = entry.into_path();
+            let metadata = std::fs::metadata(&path)
+                .map_err(|cause| Problem::new(format!("cannot read {}: {cause}", path.display())))?;
+            let identity = (metadata.dev(), metadata.ino());
+            if seen.insert(identity) {
+                let changed = (metadata.ctime(), metadata.ctime_nsec());
+                files.push(Listed {
+                    path,
+                    bytes: metadata.len(),
+                    identity,
+                    modified: metadata.modified().ok(),
+                    changed,
+                });
+            }
+            if files.len() > MAX_FILES {
+                return Err(Problem::new(format!("{} holds more than {MAX_FILES} files", root.display())));
+            }
+        }
+    }
+    Ok(files)
+}
+
+/// Reads a whole file, unless it is larger than `max_bytes`.
+pub fn read(path: &Path, max_bytes: u64) -> Result<Vec<u8>, Problem> {
+    let mut bytes = Vec::new();
+    let read = std::fs::File::open(path).and_then(|file| file.take(max_bytes + 1).read_to_end(&mut bytes));
+    match read {
+        Err(cause) => Err(Problem::new(format!("cannot read {}: {cause}", path.display()))),
+        Ok(count) if count as u64 > max_bytes => {
+            Err(Problem::new(format!("{} is larger than {} MiB", path.display(), max_bytes >> 20)))
+        }
+        Ok(_) => Ok(bytes),
+    }
+}
+
+/// Loads the policy set at these paths.
+pub fn load(paths: &[PathBuf]) -> Result<Loaded, LoadError> {
+    load_listed(&list(paths)?)
+}
+
+/// Loads these files as one set.
+pub fn load_listed(files: &[Listed]) -> Result<Loaded, LoadError> {
+    if files.len() > 1 && files.iter().map(|file| file.bytes).sum::<u64>() > MAX_SET_BYTES {
+        return Err(Problem::new(format!(
+            "the policy files add up to more than {} MiB",
+            MAX_SET_BYTES >> 20
+        ))
+        .into());
+    }
+    let named = |file: &Listed| Ok((file.path.display().to_string(), read(&file.path, MAX_FILE_BYTES)?));
+    let contents = files.iter().map(named).collect::<Result<Vec<_>, Problem>>()?;
+    load::load(contents.iter().map(|(name, bytes)| (name.as_str(), bytes.as_slice())))
+}

@@ -1,0 +1,121 @@
+//! The schemas that clusters have sent, by the digest of their text.
+//!
+//! Each cluster has a bounded shelf of its own, so it can neither evict nor see another's. Clusters that
+//! send the same text share one compiled copy.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicI64, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock, Weak};
+
+use parking_lot::{Mutex, RwLock};
+use tonic::Status;
+use verdict_engine::schema::Catalog;
+use verdict_value::Document;
+
+/// etcd stores no CRD above 1.5 MiB, descriptions included.
+const MAX_SCHEMA_BYTES: usize = 4 << 20;
+/// Of schema text, for one cluster. The least recently used goes first.
+const MAX_CLUSTER_BYTES: usize = 12 << 20;
+const MAX_CLUSTER_SCHEMAS: usize = 1024;
+/// Of schema text, for all. Past it a new schema serves its own request and is then dropped.
+const MAX_TOTAL_BYTES: usize = 48 << 20;
+
+static SHARED: LazyLock<Mutex<HashMap<blake3::Hash, Weak<Compiled>>>> = LazyLock::new(Mutex::default);
+static TOTAL_BYTES: AtomicUsize = AtomicUsize::new(0);
+
+struct Compiled {
+    catalog: Arc<Catalog>,
+    digest: blake3::Hash,
+    bytes: usize,
+}
+
+impl Drop for Compiled {
+    fn drop(&mut self) {
+        TOTAL_BYTES.fetch_sub(self.bytes, Relaxed);
+        let mut shared = SHARED.lock();
+        if shared.get(&self.digest).is_some_and(|entry| entry.strong_count() == 0) {
+            shared.remove(&self.digest);
+        }
+    }
+}
+
+/// A schema on one cluster's shelf.
+pub struct Shelved {
+    compiled: Arc<Compiled>,
+    last_used: AtomicU64,
+    /// When the last policy set that was held against this schema had been loaded.
+    checked_for: AtomicI64,
+}
+
+impl Shelved {
+    pub fn catalog(&self) -> &Arc<Catalog> {
+        &self.compiled.catalog
+    }
+
+    /// True the first time that it is asked about a policy set.
+    pub fn is_new_to(&self, loaded_at: i64) -> bool {
+        self.checked_for.load(Relaxed) != loaded_at && self.checked_for.swap(loaded_at, Relaxed) != loaded_at
+    }
+}
+
+#[derive(Default)]
+pub struct Shelf {
+    schemas: RwLock<HashMap<blake3::Hash, Arc<Shelved>>>,
+    clock: AtomicU64,
+}
+
+impl Shelf {
+    pub fn get(&self, digest: &[u8]) -> Option<Arc<Shelved>> {
+        let found = self.schemas.read().get(&blake3::Hash::from_slice(digest).ok()?)?.clone();
+        found.last_used.store(self.clock.fetch_add(1, Relaxed), Relaxed);
+        Some(found)
+    }
+
+    /// Keeps a schema under a digest that is computed here, so that no caller can plant one.
+    pub fn insert(&self, text: &[u8]) -> Result<Arc<Shelved>, Status> {
+        if text.len() > MAX_SCHEMA_BYTES {
+            return Err(Status::out_of_range(format!(
+                "a schema is larger than {} MiB",
+                MAX_SCHEMA_BYTES >> 20
+            )));
+        }
+        let digest = blake3::hash(text);
+        if let Some(known) = self.get(digest.as_bytes()) {
+            return Ok(known);
+        }
+        let last_used = AtomicU64::new(self.clock.fetch_add(1, Relaxed));
+        let shelved =
+            Arc::new(Shelved { compiled: compile(text, digest)?, last_used, checked_for: AtomicI64::new(0) });
+        let mut schemas = self.schemas.write();
+        let is_full = |schemas: &HashMap<_, Arc<Shelved>>| {
+            let bytes: usize = schemas.values().map(|schema| schema.compiled.bytes).sum();
+            schemas.len() >= MAX_CLUSTER_SCHEMAS || bytes + text.len() > MAX_CLUSTER_BYTES
+        };
+        while is_full(&schemas) {
+            let oldest = schemas
+                .iter()
+                .min_by_key(|(_, schema)| schema.last_used.load(Relaxed))
+                .map(|(&digest, _)| digest);
+            oldest.and_then(|digest| schemas.remove(&digest));
+        }
+        if TOTAL_BYTES.load(Relaxed) <= MAX_TOTAL_BYTES {
+            schemas.insert(digest, shelved.clone());
+        }
+        Ok(shelved)
+    }
+}
+
+fn compile(text: &[u8], digest: blake3::Hash) -> Result<Arc<Compiled>, Status> {
+    let known = SHARED.lock().get(&digest).and_then(Weak::upgrade);
+    if let Some(compiled) = known {
+        return Ok(compiled);
+    }
+    let document = Document::parse(text)
+        .map_err(|error| Status::invalid_argument(format!("a schema is not JSON: {error}")))?;
+    let catalog =
+        Catalog::new(document.into_owned()).map_err(|error| Status::invalid_argument(error.to_string()))?;
+    TOTAL_BYTES.fetch_add(text.len(), Relaxed);
+    let compiled = Arc::new(Compiled { catalog: Arc::new(catalog), digest, bytes: text.len() });
+    SHARED.lock().insert(digest, Arc::downgrade(&compiled));
+    Ok(compiled)
+}

@@ -1,0 +1,145 @@
+//! The cluster's own schemas: from its CRDs, and from OpenAPI v3 for everything else.
+
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use moka::sync::Cache;
+use verdict_proto::GroupVersionResource;
+use verdict_proto::fact::Answer;
+use verdict_value::Document;
+
+use crate::watch::{Definitions, generation_of};
+use crate::{ApiError, Cluster, Target, prune};
+
+/// A built-in schema changes only when the API server is upgraded.
+const BUILT_IN_FRESH_FOR: Duration = Duration::from_secs(5 * 60);
+/// How long a CRD is trusted while no watch says whether it has changed.
+const UNWATCHED_FRESH_FOR: Duration = Duration::from_secs(1);
+const MAX_CACHE_BYTES: u64 = 32 << 20;
+
+pub struct Schemas {
+    cache: Cache<GroupVersionResource, Arc<Fetched>>,
+    definitions: OnceLock<Definitions>,
+    /// Lets the first of many requests that miss do the fetching for all.
+    fetching: tokio::sync::Mutex<()>,
+}
+
+impl Default for Schemas {
+    fn default() -> Self {
+        let weigh = |_: &GroupVersionResource, fetched: &Arc<Fetched>| fetched.text.len().max(1024) as u32;
+        Self {
+            cache: Cache::builder().max_capacity(MAX_CACHE_BYTES).weigher(weigh).build(),
+            definitions: OnceLock::new(),
+            fetching: Default::default(),
+        }
+    }
+}
+
+struct Fetched {
+    text: Bytes,
+    digest: Bytes,
+    at: Instant,
+    /// For a CRD: its name, and its uid and generation.
+    definition: Option<(String, String)>,
+}
+
+impl Schemas {
+    fn fresh(&self, resource: &GroupVersionResource) -> Option<Arc<Fetched>> {
+        self.cache.get(resource).filter(|fetched| match &fetched.definition {
+            None => fetched.at.elapsed() < BUILT_IN_FRESH_FOR,
+            Some((name, generation)) => {
+                let is_current = self.definitions.get().and_then(|watched| watched.has(name, generation));
+                is_current.unwrap_or_else(|| fetched.at.elapsed() < UNWATCHED_FRESH_FOR)
+            }
+        })
+    }
+}
+
+impl Cluster {
+    /// Starts watching the names and generations of CRDs, so that their schemas can be kept until they change.
+    pub fn follow_definitions(&self) {
+        self.0.schemas.definitions.get_or_init(|| Definitions::watch(self.api()));
+    }
+
+    /// Every built-in resource with its schema, in the form that the engine has compiled in.
+    pub async fn built_in_schemas(&self) -> Result<String, ApiError> {
+        let mut table = prune::Table::default();
+        for api_version in self.api_versions().await?.concat() {
+            let Some(openapi) = self.openapi(&api_version).await? else { continue };
+            let openapi = Document::parse(&openapi)?;
+            for resource in self.resources(&api_version).await?.iter() {
+                if self.definition(resource.group_version().0, &resource.plural).await?.is_none() {
+                    table.add(resource, openapi.root());
+                }
+            }
+        }
+        Ok(table.to_json())
+    }
+
+    pub(crate) fn known_schema(&self, resource: &GroupVersionResource) -> Option<Answer> {
+        Some(Answer::Digest(self.0.schemas.fresh(resource)?.digest.clone()))
+    }
+
+    pub(crate) async fn schema(&self, resource: &GroupVersionResource) -> Result<Option<Bytes>, ApiError> {
+        let schemas = &self.0.schemas;
+        let known = || schemas.fresh(resource).map(|fetched| fetched.text.clone());
+        if let Some(text) = known() {
+            return Ok(Some(text));
+        }
+        let _fetching = schemas.fetching.lock().await;
+        if let Some(text) = known() {
+            return Ok(Some(text));
+        }
+        let Some((text, definition)) = self.fetch_schema(resource).await? else { return Ok(None) };
+        let (digest, text) =
+            (Bytes::copy_from_slice(blake3::hash(text.as_bytes()).as_bytes()), Bytes::from(text));
+        schemas.cache.insert(
+            resource.clone(),
+            Arc::new(Fetched { text: text.clone(), digest, at: Instant::now(), definition }),
+        );
+        Ok(Some(text))
+    }
+
+    async fn fetch_schema(
+        &self,
+        wanted: &GroupVersionResource,
+    ) -> Result<Option<(String, Option<(String, String)>)>, ApiError> {
+        if let Some(crd) = self.definition(&wanted.group, &wanted.resource).await? {
+            let crd = Document::parse(&crd)?;
+            let metadata = |key| crd.root().at(&["metadata", key]);
+            let generation = generation_of(
+                metadata("uid").and_then(|uid| uid.as_str()),
+                metadata("generation").and_then(|number| number.as_i64()),
+            );
+            return Ok(Some((
+                prune::definition(crd.root()),
+                Some((crd.root().str_at(&["metadata", "name"]).to_owned(), generation)),
+            )));
+        }
+        let api_version = [&wanted.group, "/", &wanted.version].concat();
+        let api_version = api_version.trim_start_matches('/');
+        let resources = self.resources(api_version).await?;
+        let Some(resource) = resources.iter().find(|resource| resource.plural == wanted.resource) else {
+            return Ok(None);
+        };
+        let Some(openapi) = self.openapi(api_version).await? else { return Ok(None) };
+        let mut table = prune::Table::default();
+        table.add(resource, Document::parse(&openapi)?.root());
+        Ok((!table.is_empty()).then(|| (table.to_json(), None)))
+    }
+
+    async fn definition(&self, group: &str, plural: &str) -> Result<Option<Bytes>, ApiError> {
+        // The group of a CRD always has a dot.
+        if !group.contains('.') {
+            return Ok(None);
+        }
+        self.api().get(&Target { name: &format!("{plural}.{group}"), ..crate::watch::DEFINITIONS }).await
+    }
+
+    async fn openapi(&self, api_version: &str) -> Result<Option<Bytes>, ApiError> {
+        self.api()
+            .get_path(&format!("/openapi/v3{}", Target { api_version, ..Target::default() }.path()))
+            .await
+    }
+}

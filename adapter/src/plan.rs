@@ -1,0 +1,141 @@
+//! Following the Plan, and attaching the facts that it asks for.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use futures_util::StreamExt;
+use tokio::sync::watch;
+use verdict_cluster::{Cluster, Watched};
+use verdict_proto::need::Question;
+use verdict_proto::{Fact, Fill, Need, Part, Plan, ValidateRequest};
+
+use crate::Decider;
+use crate::metrics::METRICS;
+
+const RETRY_DELAY: Duration = Duration::from_millis(300);
+/// Attaching is only a shortcut, and not worth making every request large.
+const MAX_ATTACHED_FACTS: usize = 64;
+const MAX_ATTACHED_BYTES: usize = 256 << 10;
+
+/// What the Plan wants attached, by resource, or `*`, and then with its group, or `*`.
+#[derive(Default)]
+pub struct Attachments(HashMap<String, Vec<(String, Arc<Source>)>>);
+
+enum Source {
+    Part(Part),
+    Schema,
+    Known(Need),
+    Watched(Arc<Watched>, Fill),
+}
+
+/// What goes with one request.
+#[derive(Default)]
+pub struct Attached {
+    pub facts: Vec<Fact>,
+    pub parts: Vec<Part>,
+}
+
+impl Attachments {
+    fn new(plan: &Plan, cluster: Option<&Cluster>) -> Self {
+        let mut by_resource = HashMap::<_, Vec<_>>::new();
+        for attachment in &plan.attachments {
+            let source = attachment.need.as_ref().and_then(|need| match need.question.as_ref()? {
+                Question::Part(part) => Part::try_from(*part).ok().map(Source::Part),
+                Question::Schema(_) => {
+                    if attachment.resources.iter().any(|resource| resource.group.contains('.')) {
+                        cluster?.follow_definitions();
+                    }
+                    Some(Source::Schema)
+                }
+                Question::Object(_) | Question::List(_) => {
+                    Some(Source::Watched(cluster?.watch(need)?, attachment.fill()))
+                }
+                _ => Some(Source::Known(need.clone())),
+            });
+            let Some(source) = source.map(Arc::new) else { continue };
+            for wanted in &attachment.resources {
+                by_resource
+                    .entry(wanted.resource.clone())
+                    .or_default()
+                    .push((wanted.group.clone(), source.clone()));
+            }
+        }
+        Self(by_resource)
+    }
+
+    /// What is wanted for the request and already at hand. It never waits for the cluster.
+    pub fn for_request(&self, request: &ValidateRequest, cluster: Option<&Cluster>) -> Attached {
+        let mut attached = Attached::default();
+        let Some(resource) = &request.resource else { return attached };
+        let known = |need: Need| Some(Fact::new(need.clone(), cluster?.known(&need)?));
+        let namespace = Some(request.namespace.as_str()).filter(|namespace| !namespace.is_empty());
+        let mut bytes = 0;
+        let sources = self.0.get(&resource.resource).into_iter().chain(self.0.get("*")).flatten();
+        for (_, source) in sources.filter(|(group, _)| group == "*" || *group == resource.group) {
+            let fact = match &**source {
+                Source::Part(part) => {
+                    attached.parts.push(*part);
+                    continue;
+                }
+                _ if cluster.is_none() || attached.facts.len() == MAX_ATTACHED_FACTS => continue,
+                Source::Schema => known(Question::Schema(resource.clone()).into()),
+                Source::Known(need) => known(need.clone()),
+                Source::Watched(watched, Fill::NameFromNamespace) => {
+                    namespace.and_then(|name| watched.fact(None, Some(name)))
+                }
+                Source::Watched(watched, Fill::Namespace) => watched.fact(namespace, None),
+                Source::Watched(watched, _) => watched.fact(None, None),
+            };
+            let Some(fact) = fact.filter(|fact| attached.facts.iter().all(|other| other.need != fact.need))
+            else {
+                continue;
+            };
+            let size = prost::Message::encoded_len(&fact);
+            if bytes + size <= MAX_ATTACHED_BYTES {
+                bytes += size;
+                attached.facts.push(fact);
+            }
+        }
+        attached
+    }
+}
+
+/// Keeps the latest Plan. While the service is away the last one stays.
+pub async fn follow(
+    decider: &impl Decider,
+    cluster: Option<&Cluster>,
+    attachments: &ArcSwap<Attachments>,
+    latest: watch::Sender<Option<Arc<Plan>>>,
+) {
+    let mut last_error = None;
+    loop {
+        let ended = async {
+            let mut plans = decider.plans().await?;
+            while let Some(plan) = plans.next().await.transpose()? {
+                METRICS.plan_connected.set(1);
+                last_error = None;
+                if latest.borrow().as_ref().is_none_or(|current| current.revision != plan.revision) {
+                    tracing::info!(
+                        revision = plan.revision,
+                        entries = plan.entries.len(),
+                        "received the Plan"
+                    );
+                    METRICS.plan_revision.clear();
+                    METRICS.plan_revision.get_or_create(&[("revision", plan.revision.clone())]).set(1);
+                    attachments.store(Arc::new(Attachments::new(&plan, cluster)));
+                }
+                latest.send_replace(Some(Arc::new(plan)));
+            }
+            Ok::<(), verdict_client::Status>(())
+        };
+        if let Err(status) = ended.await {
+            METRICS.plan_connected.set(0);
+            if last_error.replace(status.code()) != Some(status.code()) {
+                tracing::warn!(error = status.message(), "cannot follow the Plan");
+            }
+        }
+        tokio::time::sleep(RETRY_DELAY.mul_f64(0.5 + fastrand::f64())).await;
+    }
+}

@@ -1,0 +1,137 @@
+//! Keeping the cluster's webhook configuration, and the certificate that it trusts, in line with the Plan.
+
+mod bundle;
+mod configuration;
+mod registrar;
+mod secret;
+mod serving;
+
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use serde_json::Value;
+use tokio::sync::{Notify, watch};
+use verdict_cluster::{Api, ApiError, Cluster, Target};
+use verdict_proto::Plan;
+use verdict_runtime::lifecycle::Lifecycle;
+
+use crate::metrics::REGISTRATION;
+use registrar::Registrar;
+pub use serving::Serving;
+
+const FIELD_MANAGER: (&str, &str) = ("fieldManager", "verdict");
+const AWAITED: &str = "a serving certificate";
+/// How often the TLS folder's content is compared with what was last published.
+const FILES_INTERVAL: Duration = Duration::from_millis(250);
+/// Keeps a fight with another writer from flooding the API server.
+const MIN_INTERVAL: Duration = Duration::from_millis(100);
+
+/// How an adapter registers itself.
+#[derive(Debug, Clone)]
+pub struct Registration {
+    /// The name of the ValidatingWebhookConfiguration.
+    pub name: String,
+    /// Where the API server finds the adapter.
+    pub address: Address,
+    /// Verdict's own namespace.
+    pub namespace: String,
+    /// The Secret there that holds the serving certificate, unless a TLS folder does.
+    pub secret: String,
+    /// How long a certificate that the adapter makes is valid.
+    pub certificate_lifetime: Duration,
+    /// Where policies fail open when Verdict cannot be reached.
+    pub recovery_namespaces: Vec<String>,
+    /// The ClusterRole whose deletion removes the configuration and the Secret.
+    pub owner: Option<String>,
+}
+
+/// Where the API server finds the adapter.
+#[derive(Debug, Clone)]
+pub enum Address {
+    /// At this base URL.
+    Url(String),
+    /// Through a Service in Verdict's namespace.
+    Service {
+        /// Its name.
+        name: String,
+        /// Its port.
+        port: u16,
+    },
+}
+
+impl Registration {
+    /// The name that the serving certificate must be valid for.
+    fn host(&self) -> String {
+        match &self.address {
+            Address::Service { name, .. } => format!("{name}.{}.svc", self.namespace),
+            Address::Url(url) => url
+                .parse::<http::Uri>()
+                .ok()
+                .and_then(|url| Some(url.host()?.trim_matches(['[', ']']).to_owned()))
+                .unwrap_or_default(),
+        }
+    }
+
+    fn target(&self) -> Target<'_> {
+        Target {
+            api_version: "admissionregistration.k8s.io/v1",
+            plural: "validatingwebhookconfigurations",
+            name: &self.name,
+            ..Target::default()
+        }
+    }
+}
+
+/// Reconciles whenever the Plan, the certificate or the configuration changes, until shutdown begins.
+pub fn spawn(
+    cluster: Cluster,
+    registration: Registration,
+    serving: Serving,
+    mut plans: watch::Receiver<Option<Arc<Plan>>>,
+    lifecycle: &Lifecycle,
+) {
+    LazyLock::force(&REGISTRATION);
+    lifecycle.wait_for(AWAITED);
+    let lifecycle = lifecycle.clone();
+    tokio::spawn(async move {
+        let changed = Notify::new();
+        let uses_secret = serving.files().is_none_or(|files| files.identity.is_none());
+        let mut registrar = Registrar::new(cluster.api(), &registration, serving);
+        let reconcile = async {
+            loop {
+                let (plan, files) = (plans.borrow_and_update().clone(), registrar.serving.files());
+                let again_in = registrar.reconcile(plan.as_deref()).await;
+                if registrar.serving.served().is_some() {
+                    lifecycle.done(AWAITED);
+                }
+                tokio::time::sleep(MIN_INTERVAL).await;
+                let files_changed = async {
+                    while registrar.serving.files() == files {
+                        tokio::time::sleep(FILES_INTERVAL).await;
+                    }
+                };
+                tokio::select! {
+                    Ok(()) = plans.changed() => {}
+                    () = changed.notified() => {}
+                    () = files_changed => {}
+                    () = tokio::time::sleep(again_in) => {}
+                }
+            }
+        };
+        tokio::select! {
+            () = reconcile => {}
+            () = cluster.notify_of_changes(registration.target(), &changed) => {}
+            () = cluster.notify_of_changes(secret::target(&registration), &changed), if uses_secret => {}
+            () = lifecycle.leaving() => {}
+        }
+    });
+}
+
+async fn fetch(api: &Api, target: &Target<'_>) -> Result<Option<Value>, ApiError> {
+    api.get(target).await?.map(|json| parse(&json)).transpose()
+}
+
+fn parse(json: &[u8]) -> Result<Value, ApiError> {
+    let object = serde_json::from_slice(json).ok().filter(|object: &Value| object["metadata"].is_object());
+    object.ok_or_else(|| ApiError::Other("the API server's answer is not an object".to_owned()))
+}

@@ -1,0 +1,107 @@
+//! Starting an adapter: its listener, its Plan and its registration.
+
+use std::path::PathBuf;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use axum::response::IntoResponse;
+use http::header::CONNECTION;
+use http::{HeaderValue, StatusCode, Version};
+use tokio::net::TcpListener;
+use tokio::sync::watch;
+use tower::ServiceExt;
+use verdict_cluster::Cluster;
+use verdict_runtime::lifecycle::Lifecycle;
+use verdict_runtime::server::{Peer, Protocol, Server};
+use verdict_runtime::tls::TlsError;
+
+use crate::metrics::METRICS;
+use crate::registration::{self, Registration, Serving};
+use crate::webhook::{self, Webhook};
+use crate::{Decider, plan};
+
+/// An API server opens one connection for each review in flight.
+const MAX_CONNECTIONS: usize = 2048;
+/// An API server picks a replica only when it dials, so it is asked to dial again from time to time.
+const CONNECTION_AGE: Duration = Duration::from_secs(5 * 60);
+
+/// How an adapter is set up.
+pub struct Settings {
+    /// Where the API server calls.
+    pub listener: TcpListener,
+    /// The serving certificate. Without it the adapter makes its own.
+    pub tls_folder: Option<PathBuf>,
+    /// The authorities of the client certificate that the API server must show, if it must.
+    pub client_ca: Option<PathBuf>,
+    /// The common names that such a certificate may have. With none, any.
+    pub client_names: Vec<String>,
+    /// Where facts are looked up.
+    pub cluster: Option<Cluster>,
+    /// How the webhook is registered there, if it is.
+    pub registration: Option<Registration>,
+    /// Whether a policy that reads a Secret's values may have them.
+    pub sends_secret_values: bool,
+}
+
+/// Serves until the lifecycle drains.
+pub fn start<D: Decider>(decider: D, settings: Settings, lifecycle: &Lifecycle) -> Result<(), TlsError> {
+    LazyLock::force(&METRICS);
+    let Settings {
+        listener,
+        tls_folder,
+        client_ca,
+        client_names,
+        cluster,
+        registration,
+        sends_secret_values,
+    } = settings;
+    let registrar = cluster.clone().zip(registration);
+    let serving = Serving::new(tls_folder, client_ca, registrar.is_some())?;
+    let tls = serving.config();
+    let (latest_plan, plans) = watch::channel(None);
+    if let Some((cluster, registration)) = registrar {
+        registration::spawn(cluster, registration, serving, plans, lifecycle);
+    }
+
+    let webhook = Arc::new(Webhook {
+        decider,
+        cluster,
+        sends_secret_values,
+        attachments: Default::default(),
+        intake: Default::default(),
+    });
+    let (follower, until) = (webhook.clone(), lifecycle.clone());
+    tokio::spawn(async move {
+        tokio::select! {
+            () = plan::follow(&follower.decider, follower.cluster.as_ref(), &follower.attachments, latest_plan) => {}
+            () = until.draining() => {}
+        }
+    });
+
+    let route = axum::routing::post(webhook::handle::<D>).with_state::<()>(webhook);
+    let state = lifecycle.clone();
+    let server =
+        Server { listener, tls: Some(tls), protocol: Protocol::Http, max_connections: MAX_CONNECTIONS };
+    server.spawn(lifecycle, move |peer: Peer| {
+        let name = peer.certificate.and_then(|certificate| certificate.common_name);
+        let is_welcome = client_names.is_empty() || name.is_some_and(|name| client_names.contains(&name));
+        let shared = Arc::new((route.clone(), state.clone()));
+        tower::service_fn(move |request: http::Request<_>| {
+            let shared = shared.clone();
+            async move {
+                let (route, lifecycle) = &*shared;
+                if !is_welcome {
+                    return Ok((StatusCode::FORBIDDEN, "this client certificate may not call the webhook\n")
+                        .into_response());
+                }
+                let is_http1 = request.version() < Version::HTTP_2;
+                let mut response = route.clone().oneshot(request).await?;
+                if is_http1 && (lifecycle.is_leaving() || peer.connected.elapsed() > CONNECTION_AGE) {
+                    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+                }
+                Ok(response)
+            }
+        })
+    });
+    Ok(())
+}

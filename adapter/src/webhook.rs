@@ -1,0 +1,197 @@
+//! One call of the webhook, from its body to its answer.
+
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use axum::body::Body;
+use axum::extract::State;
+use axum::response::{IntoResponse, Response};
+use http::header::CONTENT_TYPE;
+use http::{HeaderValue, Request, StatusCode};
+use tokio::time::Instant;
+use tonic::Code;
+use verdict_client::{Status, is_outage};
+use verdict_cluster::Cluster;
+use verdict_proto::{Decision, ValidateRequest};
+use verdict_runtime::trace::{Span, TRACEPARENT, UnsampledParent};
+use verdict_value::text::{printable, shorten};
+
+use crate::Decider;
+use crate::entry::{Entry, Failure, time_allowed};
+use crate::intake::{Intake, Refusal};
+use crate::metrics::METRICS;
+use crate::plan::Attachments;
+use crate::response::{self, Subject};
+use crate::review::{Review, find_uid};
+use crate::rounds::Rounds;
+
+/// How much of a name, or of a denial, goes into a log line or a span.
+const MAX_LOGGED_BYTES: usize = 512;
+
+pub struct Webhook<D> {
+    pub decider: D,
+    pub cluster: Option<Cluster>,
+    pub sends_secret_values: bool,
+    pub attachments: ArcSwap<Attachments>,
+    pub intake: Intake,
+}
+
+pub async fn handle<D: Decider>(State(webhook): State<Arc<Webhook<D>>>, request: Request<Body>) -> Response {
+    let started = Instant::now();
+    let (head, body) = request.into_parts();
+    let entry = Entry::from_path(head.uri.path());
+    let mut span = Span::server("admission review", head.headers.get(TRACEPARENT), UnsampledParent::Decide);
+    let answer = webhook.review(body, entry, started + time_allowed(head.uri.query()), &mut span).await;
+    let response = answer.unwrap_or_else(|refusal| refuse(&refusal, entry, &mut span));
+    METRICS.review_duration.observe(started.elapsed().as_secs_f64());
+    response
+}
+
+impl<D: Decider> Webhook<D> {
+    async fn review(
+        &self,
+        body: Body,
+        entry: Entry<'_>,
+        deadline: Instant,
+        span: &mut Span,
+    ) -> Result<Response, Refusal> {
+        let (body, _room) = self.intake.read(body, deadline).await?;
+        let mut review = Review::parse(&body).map_err(|error| Refusal {
+            status: StatusCode::BAD_REQUEST,
+            message: error.to_string(),
+            body,
+        })?;
+        entry.id.clone_into(&mut review.request.entry);
+        describe(&review.request, span);
+
+        let cluster = self.cluster.as_ref();
+        let attached = self.attachments.load().for_request(&review.request, cluster);
+        let rounds = Rounds {
+            decider: &self.decider,
+            cluster,
+            sends_secret_values: self.sends_secret_values,
+            deadline,
+            span,
+        };
+        let decided = rounds.decide(&mut review, attached).await;
+
+        let request = &review.request;
+        let decision = match decided {
+            Ok(decision) if decision.allowed => {
+                METRICS.allowed.inc();
+                decision
+            }
+            Ok(decision) => {
+                METRICS.denied.inc();
+                if D::IS_REMOTE {
+                    log(request, &decision, "denied");
+                }
+                decision
+            }
+            Err(status) => {
+                span.fail(status.message());
+                let decision = without_decision(&status, entry.failure);
+                if decision.allowed { &METRICS.failed_open } else { &METRICS.failed_closed }.inc();
+                log(
+                    request,
+                    &decision,
+                    if decision.allowed { "allowed without a decision" } else { "denied without a decision" },
+                );
+                decision
+            }
+        };
+        span.set("verdict.allowed", || decision.allowed);
+        let kind = request.kind.as_ref().map_or("", |kind| &kind.kind);
+        Ok(answer(Subject { uid: &request.uid, kind, name: &request.name }, &decision))
+    }
+}
+
+/// What the entry's failure policy makes of an error.
+fn without_decision(status: &Status, failure: Failure) -> Decision {
+    let cause = printable(&shorten(status.message(), MAX_LOGGED_BYTES)).into_owned();
+    let (code, message) = match status.code() {
+        _ if is_outage(status) => {
+            (StatusCode::SERVICE_UNAVAILABLE, format!("Verdict was unreachable: {cause}"))
+        }
+        Code::InvalidArgument => (StatusCode::BAD_REQUEST, cannot_judge(&cause)),
+        Code::OutOfRange => (StatusCode::PAYLOAD_TOO_LARGE, cannot_judge(&cause)),
+        Code::ResourceExhausted => (StatusCode::TOO_MANY_REQUESTS, cannot_judge(&cause)),
+        _ => (StatusCode::INTERNAL_SERVER_ERROR, cannot_judge(&cause)),
+    };
+    if failure == Failure::Closed || (failure == Failure::Recovery && !is_outage(status)) {
+        return denial(code, message);
+    }
+    Decision {
+        allowed: true,
+        warnings: vec![format!("not checked, as {message}")],
+        audit_annotations: [("failed-open".to_owned(), message.clone())].into(),
+        message,
+        ..Decision::default()
+    }
+}
+
+fn cannot_judge(cause: &str) -> String {
+    format!("Verdict could not judge the request: {cause}")
+}
+
+/// A review that was not read is never allowed here. Where the entry fails open, an HTTP error leaves that to
+/// the API server.
+fn refuse(refusal: &Refusal, entry: Entry<'_>, span: &mut Span) -> Response {
+    METRICS.refused.inc();
+    span.fail(&refusal.message);
+    let uid = find_uid(&refusal.body);
+    tracing::warn!(uid, status = refusal.status.as_u16(), cause = refusal.message, "refused a review");
+    match uid.filter(|_| entry.failure != Failure::Open) {
+        Some(uid) => answer(
+            Subject { uid, ..Subject::default() },
+            &denial(refusal.status, cannot_judge(&refusal.message)),
+        ),
+        None => (refusal.status, format!("{}\n", refusal.message)).into_response(),
+    }
+}
+
+fn denial(code: StatusCode, message: String) -> Decision {
+    let reason = match code {
+        StatusCode::BAD_REQUEST => "BadRequest",
+        StatusCode::REQUEST_TIMEOUT => "Timeout",
+        StatusCode::PAYLOAD_TOO_LARGE => "RequestEntityTooLarge",
+        StatusCode::TOO_MANY_REQUESTS => "TooManyRequests",
+        StatusCode::SERVICE_UNAVAILABLE => "ServiceUnavailable",
+        _ => "InternalError",
+    };
+    Decision {
+        allowed: false,
+        code: code.as_u16().into(),
+        reason: reason.to_owned(),
+        message,
+        ..Decision::default()
+    }
+}
+
+fn answer(subject: Subject<'_>, decision: &Decision) -> Response {
+    let mut response = Response::new(response::encode(subject, decision).into());
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    response
+}
+
+fn describe(request: &ValidateRequest, span: &mut Span) {
+    let text = |text: &str| shorten(text, MAX_LOGGED_BYTES).into_owned();
+    span.set("k8s.admission.uid", || text(&request.uid));
+    span.set("k8s.resource", || text(request.resource.as_ref().map_or("", |resource| &resource.resource)));
+    span.set("k8s.namespace.name", || text(&request.namespace));
+    span.set("k8s.object.name", || text(&request.name));
+}
+
+/// The service's log has the whole decision. This line is for those who can read only their own cluster's logs.
+fn log(request: &ValidateRequest, decision: &Decision, outcome: &str) {
+    let short = |text| shorten(text, MAX_LOGGED_BYTES);
+    tracing::info!(
+        uid = &*short(&request.uid),
+        resource = &*short(request.resource.as_ref().map_or("", |resource| &resource.resource)),
+        namespace = &*short(&request.namespace),
+        name = &*short(&request.name),
+        code = Some(decision.code).filter(|_| !decision.allowed),
+        detail = &*short(&decision.message),
+        "{outcome}"
+    );
+}

@@ -1,0 +1,173 @@
+//! `verdict serve`, `adapter` and `standalone`.
+
+mod flags;
+mod in_process;
+
+use std::net::{Ipv4Addr, SocketAddr};
+
+use anyhow::{Context, anyhow, ensure};
+use tokio::net::TcpListener;
+use verdict_adapter::{Address, Decider, Registration};
+use verdict_client::Client;
+use verdict_cluster::Cluster;
+use verdict_decision::Service;
+use verdict_runtime::lifecycle::Lifecycle;
+use verdict_runtime::tls::{self, Callers, Identity};
+use verdict_runtime::{admin, logs, server, trace};
+
+pub use flags::{AdapterArgs, ServeArgs, StandaloneArgs};
+use flags::{ClusterAccess, Decisions, Process, Webhook};
+use in_process::InProcess;
+
+const SERVICE_PORT: u16 = 9443;
+const DEFAULT_NAMESPACE: &str = "verdict-system";
+/// Workers for large requests, name lookups and scrapes.
+const MAX_BLOCKING_THREADS: usize = 16;
+
+pub fn serve(args: ServeArgs) -> anyhow::Result<()> {
+    let everywhere = if args.tls_dir.is_some() { Ipv4Addr::UNSPECIFIED } else { Ipv4Addr::LOCALHOST };
+    let address = args.listen.unwrap_or((everywhere, SERVICE_PORT).into());
+    ensure!(
+        args.tls_dir.is_some() || address.ip().is_loopback(),
+        "without --tls-dir callers cannot be told apart, so the service listens on loopback only, not on {address}"
+    );
+    run("verdict-service", &args.process, async |lifecycle| {
+        let service = start_service(&args.decisions)?;
+        let build = |identity: &Identity| {
+            identity
+                .server_config(Callers::CertifiedBy(&identity.authorities))
+                .inspect(|_| identity.publish_expiry("service"))
+        };
+        let tls = args
+            .tls_dir
+            .clone()
+            .map(|folder| tls::follow(move || Identity::read(&folder), build))
+            .transpose()
+            .context("--tls-dir")?;
+        Ok(verdict_decision::serve(
+            service,
+            listen(address, "service")?,
+            tls,
+            args.decisions.cluster.clone(),
+            lifecycle,
+        )?)
+    })
+}
+
+pub fn adapter(args: AdapterArgs) -> anyhow::Result<()> {
+    run("verdict-adapter", &args.process, async |lifecycle| {
+        let client = Client::new(&args.service, args.client_tls_dir.as_deref())
+            .context("cannot use --service with --client-tls-dir")?;
+        start_adapter(client, args.webhook, args.send_secret_values, lifecycle).await
+    })
+}
+
+pub fn standalone(args: StandaloneArgs) -> anyhow::Result<()> {
+    run("verdict", &args.process, async |lifecycle| {
+        let service = start_service(&args.decisions)?;
+        let tenant = service
+            .tenant(&args.decisions.cluster)
+            .map_err(|status| anyhow!("{}: name this cluster with --cluster", status.message()))?;
+        // There is no hop for a Secret's values to cross.
+        start_adapter(InProcess { service, tenant }, args.webhook, true, lifecycle).await
+    })
+}
+
+/// Starts the servers, and returns when they have drained after a signal.
+fn run(
+    name: &'static str,
+    process: &Process,
+    start: impl AsyncFnOnce(&Lifecycle) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
+    logs::init(process.log_level)?;
+    // Each connection is a file, and the usual soft limit is 1,024.
+    rlimit::increase_nofile_limit(u64::MAX)?;
+    let mut builder = match process.threads.get() {
+        1 => tokio::runtime::Builder::new_current_thread(),
+        _ => tokio::runtime::Builder::new_multi_thread(),
+    };
+    let runtime = builder
+        .worker_threads(process.threads.get().into())
+        .max_blocking_threads(MAX_BLOCKING_THREADS)
+        .enable_all()
+        .build()?;
+    let result = runtime.block_on(async {
+        let lifecycle = Lifecycle::default();
+        let drained = lifecycle.shut_down_on_signal(process.shutdown_delay)?;
+        trace::init(name)?;
+        start(&lifecycle).await?;
+        if let Some(address) = process.admin_listen {
+            admin::spawn(listen(address, "admin")?, &lifecycle);
+        }
+        drained.await;
+        trace::shut_down().await;
+        Ok(())
+    });
+    runtime.shutdown_background();
+    logs::flush();
+    result
+}
+
+fn listen(address: SocketAddr, port: &str) -> anyhow::Result<TcpListener> {
+    let listener = server::bind(address).with_context(|| format!("cannot listen on {address}"))?;
+    tracing::info!(port, address = %listener.local_addr()?, version = env!("CARGO_PKG_VERSION"), "listening");
+    Ok(listener)
+}
+
+fn start_service(flags: &Decisions) -> anyhow::Result<Service> {
+    let settings = verdict_decision::Settings {
+        policies: flags.policies.clone(),
+        diff_cache_bytes: u64::from(flags.diff_cache_mib) << 20,
+    };
+    Ok(Service::start(settings)?)
+}
+
+async fn start_adapter(
+    decider: impl Decider,
+    flags: Webhook,
+    sends_secret_values: bool,
+    lifecycle: &Lifecycle,
+) -> anyhow::Result<()> {
+    let access = flags.cluster;
+    let cluster = match &access.kubeconfig {
+        Some(path) => Some(Cluster::from_kubeconfig(path, None).await?),
+        None => Cluster::of_this_pod()?,
+    };
+    ensure!(
+        cluster.is_some() || access.webhook_url.is_none(),
+        "--webhook-url needs a cluster to register in: give --kubeconfig"
+    );
+    let settings = verdict_adapter::Settings {
+        listener: listen(flags.listen, "webhook")?,
+        tls_folder: flags.tls_dir,
+        client_ca: flags.client_ca,
+        client_names: flags.client_name,
+        registration: cluster.as_ref().and_then(|cluster| registration(access, cluster)),
+        cluster,
+        sends_secret_values,
+    };
+    verdict_adapter::start(decider, settings, lifecycle).context("cannot serve the webhook")
+}
+
+fn registration(flags: ClusterAccess, cluster: &Cluster) -> Option<Registration> {
+    let is_pod = flags.kubeconfig.is_none();
+    let through_service =
+        is_pod.then_some(Address::Service { name: flags.webhook_service, port: flags.webhook_port });
+    let address = flags.webhook_url.map(Address::Url).or(through_service).filter(|_| !flags.no_register)?;
+    // A kubeconfig's namespace is usually `default`, which must not become a place where policies fail open.
+    let namespace = flags.namespace.unwrap_or_else(|| {
+        if is_pod { cluster.api().default_namespace() } else { DEFAULT_NAMESPACE }.to_owned()
+    });
+    let mut recovery_namespaces =
+        flags.recovery_namespace.unwrap_or_else(|| vec![namespace.clone(), "kube-system".to_owned()]);
+    recovery_namespaces.retain(|name| !name.is_empty());
+    Some(Registration {
+        name: flags.webhook_name,
+        address,
+        namespace,
+        secret: flags.cert_secret,
+        certificate_lifetime: flags.cert_lifetime,
+        recovery_namespaces,
+        owner: flags.owner_cluster_role,
+    })
+}

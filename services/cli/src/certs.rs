@@ -109,7 +109,7 @@ fn ensure_folder(
     issue: impl Fn() -> anyhow::Result<Identity>,
 ) -> anyhow::Result<()> {
     let write = |name: &str, content: &[u8]| {
-        anyhow::Ok(drop(staged(&folder.join(name), content)?.persist(folder.join(name))?))
+        anyhow::Ok(staged(&folder.join(name), content)?.persist(folder.join(name))?)
     };
     let existing = Identity::read(folder).ok().and_then(|identity| identity.certificate());
     write("ca.crt", authority.certificate().as_bytes())?;

@@ -1,0 +1,59 @@
+//! A custom resource, a policy for it, and reviews of edits to it.
+
+use serde_json::{Value, json};
+
+/// The CRD of `caches.example.com`. Its replica path is `spec.workers`.
+pub const CACHE_CRD: &str = include_str!("../fixtures/cache-crd.yaml");
+
+/// An UpdatePolicy for caches. `spec` is the inside of a YAML flow mapping, such as `mutable: [spec.workers]`.
+pub fn cache_policy(name: &str, spec: &str) -> String {
+    format!(
+        "---\napiVersion: verdict.dev/v1\nkind: UpdatePolicy\nmetadata: {{name: {name}}}\nspec: {{resources: [caches.example.com], {spec}}}\n"
+    )
+}
+
+/// The CRD, and the policy `caches`, which lets only the workers and the image change.
+pub fn cache_policy_set() -> String {
+    CACHE_CRD.to_owned() + &cache_policy("caches", "mutable: [spec.workers, spec.image]")
+}
+
+pub fn cache(namespace: &str, name: &str) -> Value {
+    json!({
+        "apiVersion": "example.com/v1", "kind": "Cache",
+        "metadata": { "namespace": namespace, "name": name },
+        "spec": { "workers": 1, "image": "cache:1", "engine": "lru", "size": "2Gi" },
+    })
+}
+
+/// An AdmissionRequest for an UPDATE of a cache, which sets these members of its spec.
+pub fn cache_update(changes: Value) -> Value {
+    let (old, mut new) = (cache("default", "hot"), cache("default", "hot"));
+    changes.as_object().unwrap().iter().for_each(|(key, value)| new["spec"][key] = value.clone());
+    json!({
+        "kind": { "group": "example.com", "version": "v1", "kind": "Cache" },
+        "resource": { "group": "example.com", "version": "v1", "resource": "caches" },
+        "operation": "UPDATE", "namespace": "default", "name": "hot",
+        "userInfo": { "username": "admin", "groups": ["system:masters"] },
+        "oldObject": old, "object": new,
+    })
+}
+
+/// The AdmissionReview around a request, with the uid first, as the API server writes it.
+pub fn review(request: &Value) -> String {
+    let mut request = request.clone();
+    let uid = request.as_object_mut().unwrap().remove("uid").unwrap_or_else(|| "a-uid".into());
+    format!(
+        r#"{{"kind":"AdmissionReview","apiVersion":"admission.k8s.io/v1","request":{{"uid":{uid},{}}}"#,
+        &request.to_string()[1..]
+    )
+}
+
+/// A review that [`cache_policy_set`] allows.
+pub fn allowed_review() -> String {
+    review(&cache_update(json!({ "workers": 3, "size": "2048Mi" })))
+}
+
+/// A review that [`cache_policy_set`] denies.
+pub fn denied_review() -> String {
+    review(&cache_update(json!({ "engine": "lfu" })))
+}

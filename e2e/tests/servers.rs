@@ -1,0 +1,135 @@
+//! The adapter and the service as separate processes, called directly.
+
+use serde_json::json;
+use tokio::process::Command;
+use tonic::Code;
+use verdict_client::Call;
+use verdict_e2e::fixtures::{allowed_review, cache, cache_policy_set, cache_update, denied_review, review};
+use verdict_e2e::{Http, Site, arg, program, run};
+use verdict_proto as proto;
+
+#[tokio::test]
+async fn a_bad_review_is_never_allowed_and_both_servers_go_on() {
+    let site = Site::new(&cache_policy_set()).await;
+    let service = site.service(&[]).await;
+    let adapter = site.adapter("production", &[&service], &[]).await;
+    let good = allowed_review();
+    let padded = |bytes: usize| review(&cache_update(json!({ "image": "x".repeat(bytes) })));
+    let mut lacking = cache_update(json!({}));
+    lacking["oldObject"] = json!(null);
+    let bad = [
+        (String::new(), "ends too early"),
+        ("not json".to_owned(), "not valid JSON"),
+        ("{}".to_owned(), "not an AdmissionReview"),
+        (good[..good.len() / 2].to_owned(), "ends too early"),
+        (good.replace("UPDATE", "PATCH"), "operation"),
+        (good.replace(r#""engine":"lru""#, r#""engine":"lru","engine":"lfu""#), "repeated key"),
+        (good.replace(r#""lru""#, &format!("{}{}", "[".repeat(20_000), "]".repeat(20_000))), "nesting"),
+        (review(&lacking), "needs both"),
+        (padded(25 << 20), "larger than 24 MiB"),
+    ];
+    for http in [Http::One, Http::Two] {
+        for (body, cause) in &bad {
+            for path in ["/validate", "/validate/recovery/0123456789abcdef"] {
+                let reply =
+                    adapter.endpoint.connect(http).await.unwrap().post(path, body.clone()).await.unwrap();
+                assert!(!reply.is_allowed() && reply.text().contains(cause), "{cause}: {reply:?}");
+            }
+        }
+        let mut connection = adapter.endpoint.connect(http).await.unwrap();
+        assert!(connection.post("/validate?timeout=10s", good.clone()).await.unwrap().is_allowed());
+        assert!(connection.post("/validate", padded(6 << 20)).await.unwrap().is_allowed());
+        let denied =
+            connection.post("/validate", padded(6 << 20).replacen("lru", "lfu", 1)).await.unwrap().response();
+        assert_eq!((&denied["status"]["code"], &denied["uid"]), (&json!(403), &json!("a-uid")));
+    }
+}
+
+#[tokio::test]
+async fn one_change_from_two_clusters_is_diffed_once() {
+    let site = Site::new(&cache_policy_set()).await;
+    let service = site.service(&[]).await;
+    let mut answers = Vec::new();
+    for cluster in ["production", "staging"] {
+        let adapter = site.adapter(cluster, &[&service], &[]).await;
+        let body = denied_review().replace(
+            r#""name":"hot","namespace":"default"}"#,
+            &format!(r#""resourceVersion":"{cluster}"}}"#),
+        );
+        answers.push(adapter.endpoint.post("/validate", body).await.unwrap().response());
+    }
+    assert_eq!(answers[0], answers[1]);
+    assert_eq!(answers[0]["status"]["details"]["causes"][0]["field"], "spec.engine");
+    assert_eq!(service.metric("verdict_diff_cache_misses_total", &[]).await, 1.0);
+    assert_eq!(service.metric("verdict_diff_cache_hits_total", &[]).await, 1.0);
+    assert_eq!(service.metric("verdict_decisions_total", &["staging", "denied"]).await, 1.0);
+}
+
+#[tokio::test]
+async fn controllers_call_validate_update_and_diff() {
+    let site = Site::new(&cache_policy_set()).await;
+    let service = site.service(&[]).await;
+    let (client, call) = (site.client("production", &[&service]), Call::default());
+    let objects = |changes| {
+        let mut request = cache_update(changes);
+        // As a Go client leaves them.
+        ["oldObject", "object"].map(|side| {
+            request[side].as_object_mut().unwrap().retain(|key, _| key != "kind" && key != "apiVersion");
+            bytes::Bytes::from(request[side].to_string())
+        })
+    };
+    let resource = |plural: &str| {
+        Some(proto::GroupVersionResource {
+            group: "example.com".into(),
+            version: "v1".into(),
+            resource: plural.into(),
+        })
+    };
+    let [old_object, object] = objects(json!({ "workers": 2, "engine": "lfu", "size": "2048Mi" }));
+    let update = proto::ValidateUpdateRequest {
+        resource: resource("caches"),
+        old_object,
+        object,
+        ..Default::default()
+    };
+    let fields = async |request| {
+        let decision = client.validate_update(&request, &call).await.unwrap().decision.unwrap();
+        decision.violations.into_iter().map(|violation| violation.field).collect::<Vec<_>>()
+    };
+    assert_eq!(fields(update.clone()).await, ["spec.engine"]);
+    let rules = Some(proto::UpdateRules { mutable: vec!["spec.engine".into()], ..Default::default() });
+    assert_eq!(fields(proto::ValidateUpdateRequest { rules, ..update.clone() }).await, ["spec.workers"]);
+    let unguarded = proto::ValidateUpdateRequest { resource: resource("others"), ..update.clone() };
+    assert_eq!(client.validate_update(&unguarded, &call).await.unwrap_err().code(), Code::FailedPrecondition);
+
+    let diff = proto::DiffRequest {
+        resource: update.resource,
+        old_object: update.old_object,
+        object: update.object,
+        ..Default::default()
+    };
+    assert_eq!(client.diff(&diff, &call).await.unwrap().paths, ["spec.engine", "spec.workers"]);
+    let [old_object, object] =
+        [cache("a", "b").to_string(), cache("a", "b").to_string().replace("2Gi", "2048Mi")].map(Into::into);
+    assert!(
+        client
+            .diff(&proto::DiffRequest { old_object, object, ..Default::default() }, &call)
+            .await
+            .unwrap()
+            .equal
+    );
+}
+
+#[tokio::test]
+async fn grpcurl_finds_the_api_and_its_health() {
+    let site = Site::new(&cache_policy_set()).await;
+    let service = site.service(&[]).await;
+    let grpcurl = async |args: &[&str]| {
+        let file = |name| arg(site.path("pki/clusters/staging").join(name));
+        let tls = ["-cacert", &file("ca.crt"), "-cert", &file("tls.crt"), "-key", &file("tls.key")];
+        let address = service.endpoint.address.to_string();
+        run(Command::new(program("grpcurl")).args(tls).arg(address).args(args), "").await.result().unwrap()
+    };
+    assert!(grpcurl(&["describe", "verdict.v1.DecisionService"]).await.contains("rpc ValidateAdmitted"));
+    assert!(grpcurl(&["grpc.health.v1.Health/Check"]).await.contains("\"SERVING\""));
+}

@@ -1,0 +1,89 @@
+//! Verdict's benchmarks. Each starts its own servers on loopback, checks every verdict, and prints a table.
+
+mod body;
+
+mod cluster;
+mod fleet;
+mod kinds;
+mod measure;
+mod opa;
+mod overheads;
+mod peers;
+mod scaling;
+mod table;
+mod vap;
+mod workloads;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Parser, ValueEnum};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[derive(Parser)]
+struct Options {
+    /// What to measure
+    #[arg(value_enum, default_value = "peers")]
+    benchmarks: Vec<Benchmark>,
+    /// The folder of third-party inputs: load/ with the reviews and OPA's policies, and cases/
+    #[arg(long, value_name = "DIR", default_value = "../shared")]
+    inputs: PathBuf,
+    /// How long each run lasts
+    #[arg(long, default_value_t = 2.0)]
+    seconds: f64,
+    /// How many alternating runs each figure is the median of
+    #[arg(long, default_value_t = 3)]
+    rounds: usize,
+    /// Only the rows whose name holds this text
+    #[arg(long, default_value = "")]
+    only: String,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Benchmark {
+    /// Adapter and service, and standalone, beside OPA
+    Peers,
+    /// The diff cache against no cache, and tracing against none
+    Overheads,
+    /// Every policy kind through every interface, small and large
+    Kinds,
+    /// Ten times the input, policies that do not match, and start-up
+    Scaling,
+    /// ValidatingAdmissionPolicy in the engine, beside a real API server
+    Vap,
+    /// What a write through a real API server gains in latency
+    Cluster,
+    /// A thousand adapters, and one to three replicas
+    Fleet,
+}
+
+impl Options {
+    fn duration(&self) -> Duration {
+        Duration::from_secs_f64(self.seconds)
+    }
+
+    fn input(&self, name: &str) -> String {
+        let path = self.inputs.join(name);
+        std::fs::read_to_string(&path)
+            .unwrap_or_else(|error| panic!("cannot read {}: {error}; see --inputs", path.display()))
+    }
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() {
+    let options = Options::parse();
+    rlimit::increase_nofile_limit(u64::MAX).expect("a limit on files");
+    for benchmark in &options.benchmarks {
+        match benchmark {
+            Benchmark::Peers => peers::run(&options).await,
+            Benchmark::Overheads => overheads::run(&options).await,
+            Benchmark::Kinds => kinds::run(&options).await,
+            Benchmark::Scaling => scaling::run(&options).await,
+            Benchmark::Vap => vap::run(&options).await,
+            Benchmark::Cluster => cluster::run(&options).await,
+            Benchmark::Fleet => fleet::run(&options).await,
+        }
+    }
+}

@@ -1,1 +1,35 @@
-//! CEL as Kubernetes runs it, with a cost budget.
+//! CEL as Kubernetes 1.34 runs it in admission policies, with a cost budget.
+//!
+//! ```text
+//! text --cel crate--> syntax --compile--> Program --Evaluation + Host--> Outcome
+//! ```
+//!
+//! A [`Program`] is type-checked as the API server checks it, and lowered once to a tree with
+//! resolved slots, folded constants and parsed patterns. An [`Evaluation`] runs programs directly
+//! on JSON text, with `Copy` values in an arena, and asks a [`Host`] for each input when it is
+//! first read. Beside the API server's cost it meters real work and memory, which that cost does
+//! not bound.
+
+mod compare;
+mod compile;
+mod context;
+mod eval;
+mod go;
+mod host;
+mod library;
+mod meter;
+mod pattern;
+mod program;
+mod tree;
+mod types;
+mod val;
+mod withheld;
+
+pub use bumpalo::Bump as Arena;
+
+pub use eval::{Evaluation, Failure, Outcome};
+pub use host::{AccessCheck, AccessDecision, Datum, Host, Input, Interrupt};
+pub use library::Format;
+pub use meter::{BUDGET, COST_LIMIT};
+pub use program::{CompileError, Expect, Program, Reads, Scope, Variable};
+pub use withheld::Withheld;

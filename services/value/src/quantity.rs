@@ -1,5 +1,7 @@
 //! Kubernetes resource quantities, with exact values.
 
+mod form;
+
 use std::cmp::Ordering;
 use std::fmt;
 use std::str::FromStr;
@@ -8,6 +10,8 @@ use num_bigint::{BigInt, Sign};
 
 use crate::decimal::Decimal;
 use crate::json::{Kind, Value};
+
+pub use form::QuantityForm;
 
 const NANO_DIGITS: i64 = 9;
 const NANOS_PER_UNIT: i128 = 1_000_000_000;
@@ -149,9 +153,7 @@ impl FromStr for Quantity {
 
     fn from_str(text: &str) -> Result<Self, InvalidQuantity> {
         let negative = text.starts_with('-');
-        let (whole, rest) = split_digits(text.strip_prefix(['-', '+']).unwrap_or(text));
-        let (fraction, suffix) = rest.strip_prefix('.').map_or(("", rest), split_digits);
-        let scale = parse_suffix(suffix)?;
+        let (whole, fraction, scale) = split(text)?;
         if whole.is_empty() && fraction.is_empty() {
             // apimachinery reads missing digits as zero only on its 64-bit fast path.
             let refused =
@@ -176,6 +178,13 @@ impl FromStr for Quantity {
         };
         Ok(if negative { size.negated() } else { size })
     }
+}
+
+/// The digits before and after the point, and what the suffix multiplies them by.
+fn split(text: &str) -> Result<(&str, &str, Scale), InvalidQuantity> {
+    let (whole, rest) = split_digits(text.strip_prefix(['-', '+']).unwrap_or(text));
+    let (fraction, suffix) = rest.strip_prefix('.').map_or(("", rest), split_digits);
+    Ok((whole, fraction, parse_suffix(suffix)?))
 }
 
 fn split_digits(text: &str) -> (&str, &str) {

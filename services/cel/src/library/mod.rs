@@ -1,0 +1,133 @@
+//! The functions of CEL and of Kubernetes' libraries: their signatures, costs and meanings.
+
+/// Takes a function's arguments apart, or leaves them to its next overload.
+macro_rules! take {
+    ($arguments:ident, $($pattern:pat),+) => {
+        let [$($pattern),+] = *$arguments else { return Err($crate::context::Fault::NoOverload) };
+    };
+}
+
+mod authorizer;
+mod conversions;
+pub mod cost;
+mod formats;
+mod lists;
+mod network;
+mod operators;
+mod optionals;
+pub mod printf;
+mod quantity;
+mod search;
+mod semver;
+mod signature;
+mod strings;
+mod time;
+mod url;
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+pub use authorizer::Stage;
+pub use conversions::to_text;
+pub use cost::Cost;
+pub use formats::Format;
+pub use network::Cidr;
+pub use quantity::Amount;
+pub use search::Search;
+pub use semver::Semver;
+pub use signature::Signature;
+pub use time::Timestamp;
+pub use url::Url;
+
+use crate::context::{Context, Fault, Res};
+use crate::val::Val;
+
+/// The most that any function takes, its receiver included.
+pub const MAX_ARGUMENTS: usize = 4;
+
+/// Fails with [`Fault::NoOverload`] if the arguments are not of its types.
+pub type Function = for<'a> fn(&mut Context<'a>, &[Val<'a>]) -> Res<'a>;
+
+pub struct Overload {
+    pub signature: Signature,
+    pub cost: Cost,
+    /// `None` if the call is compiled to a node of its own.
+    pub function: Option<Function>,
+}
+
+#[derive(Default)]
+pub struct Library {
+    overloads: HashMap<String, Vec<Overload>>,
+}
+
+static LIBRARY: LazyLock<Library> = LazyLock::new(|| {
+    let mut library = Library::default();
+    for declare in [
+        operators::declare,
+        conversions::declare,
+        optionals::declare,
+        strings::declare,
+        search::declare,
+        lists::declare,
+        time::declare,
+        url::declare,
+        network::declare,
+        quantity::declare,
+        semver::declare,
+        formats::declare,
+        authorizer::declare,
+    ] {
+        declare(&mut library);
+    }
+    library
+});
+
+impl Library {
+    /// A function's name and its overloads, in the API server's order.
+    pub fn find(name: &str) -> Option<(&'static str, &'static [Overload])> {
+        LIBRARY.overloads.get_key_value(name).map(|(name, overloads)| (&**name, &**overloads))
+    }
+
+    /// Declares an overload, written as [`Signature::parse`] describes.
+    fn add(&mut self, signature: &str, cost: Cost, function: Function) {
+        self.insert(signature, cost, Some(function));
+    }
+
+    /// Declares one overload for each type, which takes the place of `$`.
+    fn add_each(&mut self, types: &[&str], signature: &str, cost: Cost, function: Function) {
+        for name in types {
+            self.add(&signature.replace('$', name), cost, function);
+        }
+    }
+
+    /// Declares the type of a call that is compiled to a node of its own.
+    fn add_form(&mut self, signature: &str) {
+        self.insert(signature, Cost::Free, None);
+    }
+
+    fn insert(&mut self, text: &str, cost: Cost, function: Option<Function>) {
+        #[expect(clippy::expect_used, reason = "signatures are constants, and every test reads them all")]
+        let (name, signature) = Signature::parse(text).expect("a well-formed signature");
+        self.overloads.entry(name.to_owned()).or_default().push(Overload { signature, cost, function });
+    }
+}
+
+/// The error of a call that no overload took, unless a digest stands where a string would have done.
+#[cold]
+pub fn no_overload<'a>(context: &mut Context<'a>, name: &str, arguments: &[Val<'a>]) -> Fault<'a> {
+    if let Some(interrupt) = arguments.iter().find_map(|argument| argument.revealed().err()) {
+        return interrupt;
+    }
+    if !name.starts_with(char::is_alphabetic) {
+        return Fault::NoOverload;
+    }
+    let types: Vec<_> = arguments.iter().map(|argument| argument.type_name()).collect();
+    context.error(format_args!("no such overload: {name}({})", types.join(", ")))
+}
+
+/// The only argument, a string that is about to be read byte by byte.
+fn text_to_parse<'a>(context: &mut Context<'a>, arguments: &[Val<'a>]) -> Res<'a, &'a str> {
+    take!(arguments, Val::String(text));
+    context.meter.work(text.len() / 2 + 4)?;
+    Ok(text)
+}

@@ -5,7 +5,7 @@
 
 mod entry;
 mod intake;
-mod masking;
+pub mod masking;
 mod metrics;
 mod plan;
 mod registration;

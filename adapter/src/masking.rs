@@ -6,10 +6,12 @@ use std::sync::LazyLock;
 
 use base64::Engine as _;
 use bytes::Bytes;
+use verdict_proto::Need;
+use verdict_proto::need::Question;
 use verdict_value::{Document, JsonError, Kind, Value};
 
 /// Annotations in which deployment tools keep a copy of the whole object.
-const COPIES: [&str; 3] = [
+pub const COPIES: [&str; 3] = [
     "kubectl.kubernetes.io/last-applied-configuration",
     "kapp.k14s.io/original",
     "objectset.rio.cattle.io/applied",
@@ -38,6 +40,16 @@ pub fn mask(json: &Bytes) -> Result<Bytes, JsonError> {
     }
     masked.extend_from_slice(&json[copied..]);
     Ok(masked.into())
+}
+
+/// Whether the answer holds Secrets. It goes by the kind alone: no other spelling of the version
+/// may get a Secret past the mask.
+pub fn is_about_secrets(need: &Need) -> bool {
+    match &need.question {
+        Some(Question::Object(query)) => query.kind == "Secret",
+        Some(Question::List(query)) => query.kind == "Secret",
+        _ => false,
+    }
 }
 
 fn values_of(secret: Value<'_>) -> impl Iterator<Item = Value<'_>> {

@@ -10,7 +10,7 @@ use verdict_proto::{Decision, Fact, Facts, MAX_FACTS, MAX_ROUNDS, Need, Part};
 use verdict_runtime::trace::{Span, SpanKind};
 
 use crate::Decider;
-use crate::masking::mask;
+use crate::masking::{is_about_secrets, mask};
 use crate::metrics::METRICS;
 use crate::plan::Attached;
 use crate::review::{Object, Review};
@@ -174,15 +174,6 @@ fn part_of(need: &Need) -> Option<Part> {
     match need.question {
         Some(Question::Part(part)) => Some(Part::try_from(part).unwrap_or_default()),
         _ => None,
-    }
-}
-
-/// By the kind alone: no other spelling of the version may get a Secret past the mask.
-fn is_about_secrets(need: &Need) -> bool {
-    match &need.question {
-        Some(Question::Object(query)) => query.kind == "Secret",
-        Some(Question::List(query)) => query.kind == "Secret",
-        _ => false,
     }
 }
 

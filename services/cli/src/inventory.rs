@@ -1,70 +1,123 @@
-//! Objects that stand in for a cluster: everything that a lookup can find.
+//! Objects that stand in for a cluster: what a lookup can find with none at hand.
+
+use std::collections::HashMap;
 
 use serde_json::json;
 use verdict_engine::Selector;
-use verdict_engine::schema::Catalog;
 use verdict_proto::fact::Answer;
 use verdict_proto::need::Question;
-use verdict_proto::{KindQuery, Need};
+use verdict_proto::{KindQuery, ListQuery, Need, ObjectQuery};
 use verdict_value::{Document, Value};
 
+use crate::apply::Server;
+use crate::kinds::Kinds;
+
+const NOTHING_TO_LOOK_IN: &str = "there is nothing to look in: give --objects, or --kubeconfig";
+
 pub struct Inventory<'a> {
-    pub objects: Vec<Value<'a>>,
-    /// The CRDs of the policy set.
-    pub definitions: &'a Catalog,
+    pub kinds: &'a Kinds<'a>,
+    /// By `apiVersion` and kind.
+    objects: HashMap<[&'a str; 2], OfKind<'a>>,
+    /// Where manifests that name no namespace are. With `None`, objects are found exactly as they are written.
+    namespace: Option<&'a str>,
+    /// Whether an object that is not here does not exist, rather than being unknown.
+    is_complete: bool,
 }
 
-impl Inventory<'_> {
+#[derive(Default)]
+struct OfKind<'a> {
+    by_namespace: HashMap<&'a str, Vec<Value<'a>>>,
+    by_name: HashMap<[&'a str; 2], Value<'a>>,
+}
+
+impl<'a> Inventory<'a> {
+    /// Of two objects with one name, the first is found.
+    pub fn new(
+        objects: impl IntoIterator<Item = Value<'a>>,
+        kinds: &'a Kinds<'a>,
+        namespace: Option<&'a str>,
+        is_complete: bool,
+    ) -> Self {
+        let mut inventory = Self { kinds, objects: HashMap::new(), namespace, is_complete };
+        for object in objects {
+            let (namespace, name) = (inventory.namespace_of(object), object.str_at(&["metadata", "name"]));
+            let of_kind =
+                inventory.objects.entry(["apiVersion", "kind"].map(|key| object.str_at(&[key]))).or_default();
+            if name.is_empty() || !of_kind.by_name.contains_key(&[namespace, name]) {
+                of_kind.by_name.insert([namespace, name], object);
+                of_kind.by_namespace.entry(namespace).or_default().push(object);
+            }
+        }
+        inventory
+    }
+
     pub fn answer(&self, need: &Need) -> Answer {
-        let json = match &need.question {
-            Some(Question::Object(query)) => {
-                let mut candidates = self.in_namespace(&query.api_version, &query.kind, &query.namespace);
-                candidates
-                    .find(|object| object.str_at(&["metadata", "name"]) == query.name)
-                    .map(|object| object.raw().to_owned())
+        let found = match &need.question {
+            Some(Question::Object(query)) => self.object(query),
+            Some(Question::List(query)) if self.is_complete => self.list(query).map(Some),
+            Some(Question::Kind(query)) => Ok(self.kind(query)),
+            Some(Question::AccessReview(spec)) => Ok(self.access_review(spec)),
+            Some(Question::Schema(resource)) => {
+                // The engine then turns to the policy set's schemas, and to the built-in ones.
+                let crd = self.kinds.definition(resource);
+                return crd.map_or(Answer::NOT_FOUND, |crd| Answer::Found(crd.raw().to_owned().into()));
             }
-            Some(Question::List(query)) => {
-                let selector: Selector = match query.label_selector.parse() {
-                    Ok(selector) => selector,
-                    Err(error) => return Answer::Failed(error),
-                };
-                let matching = self
-                    .in_namespace(&query.api_version, &query.kind, &query.namespace)
-                    .filter(|&object| selector.matches_object(object));
-                Some(format!("[{}]", matching.map(Value::raw).collect::<Vec<_>>().join(",")))
-            }
-            Some(Question::Kind(query)) => self.kind(query),
-            Some(Question::AccessReview(spec)) => self.access_review(spec),
-            Some(Question::Audiences(_) | Question::Schema(_) | Question::Part(_)) | None => None,
+            Some(Question::Audiences(_)) => return Answer::NOT_FOUND,
+            Some(Question::List(_) | Question::Part(_)) | None => Ok(None),
         };
-        json.map_or(Answer::NOT_FOUND, |json| Answer::Found(json.into()))
+        match found {
+            Ok(Some(json)) => Answer::Found(json.into()),
+            Ok(None) if self.is_complete => Answer::NOT_FOUND,
+            Ok(None) => Answer::Failed(NOTHING_TO_LOOK_IN.to_owned()),
+            Err(cause) => Answer::Failed(cause),
+        }
     }
 
-    fn of_kind(&self, api_version: &str, kind: &str) -> impl Iterator<Item = Value<'_>> {
-        self.objects.iter().copied().filter(move |object| {
-            object.str_at(&["kind"]) == kind && object.str_at(&["apiVersion"]) == api_version
-        })
+    fn namespace_of(&self, object: Value<'a>) -> &'a str {
+        let known = || self.kinds.known(object.str_at(&["apiVersion"]), object.str_at(&["kind"]));
+        match (object.str_at(&["metadata", "namespace"]), self.namespace) {
+            ("", Some(namespace)) if known().is_some_and(|known| known.namespaced) => namespace,
+            (written, _) => written,
+        }
     }
 
-    fn in_namespace(
+    fn as_stored(&self, object: Value<'a>) -> Result<String, String> {
+        if self.namespace.is_none() {
+            return Ok(object.raw().to_owned());
+        }
+        let stored = Server::new(self.kinds.of(object).schema(), self.namespace_of(object)).create(object);
+        stored.map(|stored| stored.root().raw().to_owned()).map_err(|error| error.to_string())
+    }
+
+    fn object(
         &self,
-        api_version: &str,
-        kind: &str,
-        namespace: &str,
-    ) -> impl Iterator<Item = Value<'_>> {
-        self.of_kind(api_version, kind)
-            .filter(move |object| object.str_at(&["metadata", "namespace"]) == namespace)
+        ObjectQuery { api_version, kind, namespace, name }: &ObjectQuery,
+    ) -> Result<Option<String>, String> {
+        let of_kind = self.objects.get(&[api_version.as_str(), kind]);
+        let found = of_kind.and_then(|of_kind| of_kind.by_name.get(&[namespace.as_str(), name]));
+        found.map(|&object| self.as_stored(object)).transpose()
+    }
+
+    fn list(&self, query: &ListQuery) -> Result<String, String> {
+        let selector: Selector = query.label_selector.parse()?;
+        let of_kind = self.objects.get(&[query.api_version.as_str(), &query.kind]);
+        let candidates = of_kind.and_then(|of_kind| of_kind.by_namespace.get(query.namespace.as_str()));
+        let matching = candidates.into_iter().flatten().filter(|&&object| selector.matches_object(object));
+        let items = matching.map(|&object| self.as_stored(object)).collect::<Result<Vec<_>, _>>()?;
+        Ok(format!("[{}]", items.join(",")))
     }
 
     /// A kind is served if a schema describes it, or if an object of it is here.
     fn kind(&self, KindQuery { api_version, kind }: &KindQuery) -> Option<String> {
-        let described = [self.definitions, Catalog::built_in()]
-            .into_iter()
-            .find_map(|catalog| catalog.of_kind(api_version, kind));
-        let entry = match described.filter(|resource| resource.api_version() == *api_version) {
-            Some(resource) => json!({ "name": resource.plural, "namespaced": resource.namespaced }),
+        let entry = match self
+            .kinds
+            .known(api_version, kind)
+            .filter(|known| known.api_version() == *api_version)
+        {
+            Some(known) => json!({ "name": known.plural, "namespaced": known.namespaced }),
             None => {
-                json!({ "namespaced": !self.of_kind(api_version, kind).next()?.str_at(&["metadata", "namespace"]).is_empty() })
+                let of_kind = self.objects.get(&[api_version.as_str(), kind])?;
+                json!({ "namespaced": of_kind.by_namespace.keys().any(|namespace| !namespace.is_empty()) })
             }
         };
         Some(entry.to_string())
@@ -85,9 +138,9 @@ impl Inventory<'_> {
         let asked = Document::parse(spec.as_bytes()).ok()?;
         let is_same =
             |listed: Value<'_>| COMPARED.iter().all(|path| listed.str_at(path) == asked.root().str_at(path));
-        let review = self
-            .of_kind("authorization.k8s.io/v1", "SubjectAccessReview")
-            .find(|review| review.get("spec").is_some_and(is_same))?;
+        let reviews = self.objects.get(&["authorization.k8s.io/v1", "SubjectAccessReview"])?;
+        let review =
+            reviews.by_namespace.values().flatten().find(|review| review.get("spec").is_some_and(is_same))?;
         Some(review.get("status")?.raw().to_owned())
     }
 }

@@ -1,20 +1,28 @@
 //! The `verdict` command: flags and wiring.
 
+mod apply;
 mod certs;
+mod check;
+mod diff;
 mod inventory;
+mod judge;
+mod kinds;
+mod lookups;
+mod manifests;
+mod request;
 mod schemas;
 mod servers;
+mod terminal;
 mod test;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+use terminal::Exit;
+
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
-/// The exit status for an error. 1 is for a denial, a difference or a failed case.
-const ERROR: u8 = 2;
 
 /// Admission control for a fleet of Kubernetes clusters.
 #[derive(Parser)]
@@ -26,6 +34,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Judge manifests or AdmissionReviews by the policies
+    Check(Box<check::Args>),
+    /// Show how two manifests differ in meaning
+    Diff(diff::Args),
     /// Run the test suites at and below each folder
     Test(test::Args),
     /// Run the decision service
@@ -41,8 +53,12 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let succeeded = |()| ExitCode::SUCCESS;
-    let result = match Cli::parse().command {
+    let succeeded = |()| Exit::Yes;
+    let mut arguments = std::env::args_os().collect();
+    diff::reorder_for_kubectl(&mut arguments);
+    let result = match Cli::parse_from(arguments).command {
+        Command::Check(args) => check::run(*args),
+        Command::Diff(args) => diff::run(args),
         Command::Test(args) => test::run(args),
         Command::Serve(args) => servers::serve(args).map(succeeded),
         Command::Adapter(args) => servers::adapter(args).map(succeeded),
@@ -50,8 +66,5 @@ fn main() -> ExitCode {
         Command::Certs(args) => certs::run(args).map(succeeded),
         Command::Schemas(args) => schemas::run(args).map(succeeded),
     };
-    result.unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
-        ExitCode::from(ERROR)
-    })
+    result.inspect_err(terminal::show_error).unwrap_or(Exit::Error).into()
 }

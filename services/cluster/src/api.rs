@@ -116,6 +116,23 @@ impl Target<'_> {
     }
 }
 
+/// Reads a kubeconfig, or several that are listed as in `KUBECONFIG`.
+pub fn read_kubeconfig(paths: &Path) -> Result<Kubeconfig, ConnectError> {
+    let mut listed: Vec<_> = std::env::split_paths(paths).collect();
+    // As for kubectl, a list may name files that are not there.
+    if listed.iter().any(|path| path.exists()) {
+        listed.retain(|path| path.exists());
+    }
+    let merged =
+        listed.iter().try_fold(Kubeconfig::default(), |all, path| all.merge(Kubeconfig::read_from(path)?));
+    let cause = |error| match error {
+        // The YAML parser's own message would quote the file, tokens and all.
+        kube::config::KubeconfigError::Parse(_) => "it is not a valid kubeconfig".to_owned(),
+        other => other.to_string(),
+    };
+    merged.map_err(|error| ConnectError { origin: paths.display().to_string(), cause: cause(error) })
+}
+
 /// A connection to an API server.
 #[derive(Clone)]
 pub struct Api {
@@ -125,13 +142,9 @@ pub struct Api {
 
 impl Api {
     pub(crate) async fn from_kubeconfig(path: &Path, context: Option<&str>) -> Result<Self, ConnectError> {
+        let kubeconfig = read_kubeconfig(path)?;
         let connect = async {
             let options = KubeConfigOptions { context: context.map(str::to_owned), ..Default::default() };
-            // The YAML parser's own message would quote the file, tokens and all.
-            let kubeconfig = Kubeconfig::read_from(path).map_err(|error| match error {
-                kube::config::KubeconfigError::Parse(_) => "it is not a valid kubeconfig".to_owned(),
-                other => other.to_string(),
-            })?;
             Self::from_config(
                 kube::Config::from_custom_kubeconfig(kubeconfig, &options)
                     .await

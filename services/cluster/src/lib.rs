@@ -19,7 +19,7 @@ use verdict_proto::need::Question;
 use verdict_proto::{ListQuery, Need, ObjectQuery};
 use verdict_value::{Document, Value};
 
-pub use api::{Api, ApiError, ConnectError, Target, Verb};
+pub use api::{Api, ApiError, ConnectError, Target, Verb, read_kubeconfig};
 pub use discovery::Resource;
 pub use watch::Watched;
 

@@ -27,7 +27,7 @@ pub struct Listed {
 }
 
 /// Whether a file holds test cases, which a policy set leaves out.
-pub fn is_cases(path: &Path) -> bool {
+fn is_cases(path: &Path) -> bool {
     path.file_stem()
         .and_then(|stem| stem.to_str())
         .is_some_and(|stem| stem == "cases" || stem.ends_with(".cases"))
@@ -36,15 +36,25 @@ pub fn is_cases(path: &Path) -> bool {
 /// The YAML and JSON files at and below these paths, in a fixed order, without test cases and names that start
 /// with a dot. A file that is named outright is taken whatever it is called.
 pub fn list(paths: &[PathBuf]) -> Result<Vec<Listed>, Problem> {
+    list_where(paths, |path| has_extension(path, &["yaml", "yml", "json"]) && !is_cases(path))
+}
+
+/// As [`list`], for the files of test cases.
+pub fn list_cases(paths: &[PathBuf]) -> Result<Vec<Listed>, Problem> {
+    list_where(paths, |path| has_extension(path, &["yaml", "yml", "json", "jsonl"]) && is_cases(path))
+}
+
+fn has_extension(path: &Path, known: &[&str]) -> bool {
+    path.extension().is_some_and(|extension| known.iter().any(|known| extension.eq_ignore_ascii_case(known)))
+}
+
+/// As [`list`], for the files in a folder that `is_wanted` picks.
+pub fn list_where(paths: &[PathBuf], is_wanted: impl Fn(&Path) -> bool) -> Result<Vec<Listed>, Problem> {
     use std::os::unix::fs::MetadataExt;
 
     let unreadable = |error: walkdir::Error| match (error.path(), error.io_error()) {
         (Some(path), Some(cause)) => Problem::new(format!("cannot read {}: {cause}", path.display())),
         _ => Problem::new(error.to_string()),
-    };
-    let is_manifest = |path: &Path| {
-        let extension = path.extension().and_then(|extension| extension.to_str()).unwrap_or_default();
-        ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known)) && !is_cases(path)
     };
     let is_hidden =
         |path: &Path| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
@@ -58,7 +68,7 @@ pub fn list(paths: &[PathBuf]) -> Result<Vec<Listed>, Problem> {
                 Err(error) if error.depth() > 0 && error.path().is_some_and(is_hidden) => continue,
                 entry => entry.map_err(unreadable)?,
             };
-            if entry.file_type().is_dir() || (entry.depth() > 0 && !is_manifest(entry.path())) {
+            if entry.file_type().is_dir() || (entry.depth() > 0 && !is_wanted(entry.path())) {
                 continue;
             }
             let path = entry.into_path();
@@ -85,12 +95,20 @@ pub fn list(paths: &[PathBuf]) -> Result<Vec<Listed>, Problem> {
 
 /// Reads a whole file, unless it is larger than `max_bytes`.
 pub fn read(path: &Path, max_bytes: u64) -> Result<Vec<u8>, Problem> {
+    read_named(&path.display().to_string(), std::fs::File::open(path), max_bytes)
+}
+
+/// As [`read`], for any stream.
+pub fn read_named(
+    name: &str,
+    opened: std::io::Result<impl Read>,
+    max_bytes: u64,
+) -> Result<Vec<u8>, Problem> {
     let mut bytes = Vec::new();
-    let read = std::fs::File::open(path).and_then(|file| file.take(max_bytes + 1).read_to_end(&mut bytes));
-    match read {
-        Err(cause) => Err(Problem::new(format!("cannot read {}: {cause}", path.display()))),
+    match opened.and_then(|stream| stream.take(max_bytes + 1).read_to_end(&mut bytes)) {
+        Err(cause) => Err(Problem::new(format!("cannot read {name}: {cause}"))),
         Ok(count) if count as u64 > max_bytes => {
-            Err(Problem::new(format!("{} is larger than {} MiB", path.display(), max_bytes >> 20)))
+            Err(Problem::new(format!("{name} is larger than {} MiB", max_bytes >> 20)))
         }
         Ok(_) => Ok(bytes),
     }

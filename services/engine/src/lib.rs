@@ -36,6 +36,7 @@ pub use decision::{
 pub use facts::{Answer, Facts, Need, Part};
 pub use kinds::federated_quota::{QUOTA_KIND, QUOTA_RESOURCE, default_quota_policy};
 pub use kinds::update::UpdateRules;
+pub use names::nearest;
 pub use policy::{Action, FailurePolicy, Policy, PolicyKind, Reason};
 pub use request::{KindName, Operation, Request, ResourceName, User};
 pub use route::{MatchPolicy, Rule, RuleScope, Wanted};

@@ -20,7 +20,7 @@ fn reads_scalars_merges_and_streams() {
         ("a: &a {p: 1, q: 2}\nb: {<<: *a, q: 3}", r#"{"a":{"p":1,"q":2},"b":{"p":1,"q":3}}"#),
         ("- &a {p: 1}\n- &b {p: 2}\n- <<: [*a, *b]", r#"[{"p":1},{"p":2},{"p":1}]"#),
         ("---\n# nothing\n---\na: 1\r\nb: |\r\n  x\r\n  z\r\n---\n", r#"{"a":1,"b":"x\nz\n"}"#),
-        ("{\"a\":\t1}\n{\"b\": 2}\n", "{\"a\":\t1} {\"b\": 2}"),
+        ("{\"a\":\t1}\n{\"b\": 2}\n", r#"{"a":1} {"b":2}"#),
         ("a:\nb: |\n  last", r#"{"a":null,"b":"last"}"#),
     ] {
         assert_eq!(json(text).as_deref(), Ok(expected), "{text}");
@@ -49,6 +49,22 @@ fn remembers_where_each_value_came_from() {
     let document = yaml::parse(text).unwrap().remove(0);
     let name = document.json.root().get("list").and_then(|list| list.item(1)?.get("name")).unwrap();
     assert_eq!(document.origin(name.range().start), text.find("name").unwrap());
+}
+
+#[test]
+fn remembers_positions_in_indented_json() {
+    let text = "{}\n{\n  \"a b\": [\n    1,2\n  ]\n}";
+    let document = yaml::parse(text).unwrap().remove(1);
+    assert_eq!(document.json.root().raw(), r#"{"a b":[1,2]}"#);
+    let second = document.json.root().get("a b").and_then(|list| list.item(1)).unwrap();
+    assert_eq!(document.origin(second.range().start), text.find('2').unwrap());
+}
+
+#[test]
+fn reads_what_it_writes() {
+    let text = r##"{"a":[{"b":[],"c":{}},[1,[null]],"x z"],"yes":"no","1":"0644","e":"","f":"a: b","g":"#\n","h":"-","i":"a:"}"##;
+    let written = yaml::write(yaml::parse(text).unwrap()[0].json.root());
+    assert_eq!(json(&written).as_deref(), Ok(text), "{written}");
 }
 
 #[test]

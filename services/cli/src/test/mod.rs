@@ -1,118 +1,128 @@
-//! `verdict test`: runs suites of recorded cases.
+//! `verdict test`: runs suites of cases, recorded or written by hand.
 
+mod case;
+mod expect;
+mod junit;
+mod question;
+mod suite;
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
-use std::sync::Arc;
 
-use anyhow::{Context, anyhow, bail, ensure};
-use bytes::Bytes;
-use verdict_decision::{Offline, files};
-use verdict_proto::{Decision, Fact, Facts, MAX_ROUNDS, ValidateAdmittedRequest};
-use verdict_value::{Document, Value};
+use anyhow::{Context, ensure};
+use verdict_decision::files;
+use verdict_engine::PolicySet;
+use verdict_value::text::printable;
 
-use crate::inventory::Inventory;
+use crate::judge::{self, Judge, ServiceArgs};
+use crate::terminal::{self, BAD, DOUBTFUL, Exit, FAINT, GOOD, Out, paint};
+use suite::{Outcome, Suite};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Folders that hold policies and cases.jsonl, themselves or further down
-    #[arg(value_name = "DIR", required = true)]
+    /// Folders that hold policies and cases.yaml or cases.jsonl, themselves or further down
+    #[arg(value_name = "DIR", default_value = ".")]
     folders: Vec<PathBuf>,
+    /// Judge every suite by these policies, in place of its folder's; may be repeated
+    #[arg(short, long, value_name = "PATH")]
+    policies: Vec<PathBuf>,
+    /// The cluster of the cases that name none [default: default]
+    #[arg(long, value_name = "NAME", conflicts_with = "service")]
+    cluster: Option<String>,
+    /// Run only the cases whose name holds this
+    #[arg(long, value_name = "TEXT")]
+    filter: Option<String>,
+    /// Also write the results to this file, as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+    /// Exit with 1 if some policy applies to no case
+    #[arg(long, conflicts_with_all = ["filter", "service"])]
+    require_coverage: bool,
+    /// List the cases that pass, too
+    #[arg(short, long)]
+    verbose: bool,
+    #[command(flatten)]
+    service: ServiceArgs,
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (mut passed, mut failed) = (0, 0);
+#[tokio::main(flavor = "current_thread")]
+pub async fn run(args: Args) -> anyhow::Result<Exit> {
+    let mut by_folder = BTreeMap::<PathBuf, Vec<PathBuf>>::new();
     for folder in &args.folders {
-        for entry in walkdir::WalkDir::new(folder).sort_by(|a, b| a.file_name().cmp(b.file_name())) {
-            let path = entry?.into_path();
-            if path.file_name().is_some_and(|name| name == "cases.jsonl") {
-                let (good, bad) = suite(&path).unwrap_or_else(|error| {
-                    println!("FAIL {}: {error:#}", path.display());
-                    (0, 1)
-                });
-                (passed, failed) = (passed + good, failed + bad);
-            }
+        let found = files::list_cases(std::slice::from_ref(folder))?;
+        ensure!(!found.is_empty(), "{} holds no cases.yaml, *.cases.yaml or cases.jsonl", folder.display());
+        for file in found {
+            let parent =
+                file.path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."));
+            let listed = by_folder.entry(parent.to_owned()).or_default();
+            listed.extend((!listed.contains(&file.path)).then_some(file.path.clone()));
         }
     }
-    ensure!(passed + failed > 0, "found no case");
-    println!("{passed} passed, {failed} failed");
-    Ok(ExitCode::from(u8::from(failed > 0)))
-}
+    let service = Judge::connect(&args.service).await?;
+    let common = (!args.policies.is_empty()).then(|| judge::load(&args.policies)).transpose()?;
 
-fn suite(cases: &Path) -> anyhow::Result<(usize, usize)> {
-    let folder = cases.parent().context("a suite needs a folder")?;
-    let offline = Offline::new(Arc::new(files::load(&[folder.to_owned()])?.set), "default")?;
-    let (mut passed, mut failed) = (0, 0);
-    for line in std::fs::read_to_string(cases)?.lines().filter(|line| !line.trim().is_empty()) {
-        let case = Document::parse(line.as_bytes())?;
-        match decide(&offline, case.root()).and_then(|decision| compare(case.root(), &decision)) {
-            Ok(()) => passed += 1,
-            Err(error) => {
-                failed += 1;
-                println!("FAIL {}: {}: {error:#}", folder.display(), case.root().str_at(&["name"]));
-            }
-        }
-    }
-    Ok((passed, failed))
-}
-
-fn decide(offline: &Offline, case: Value<'_>) -> anyhow::Result<Decision> {
-    let json = |key| Bytes::copy_from_slice(case.get(key).map_or("", Value::raw).as_bytes());
-    let inventory = Inventory {
-        objects: case.items_at(&["objects"]).collect(),
-        definitions: offline.set().definitions(),
-    };
-    let mut known = Facts::default();
-    for _ in 0..MAX_ROUNDS {
-        let facts = Some(known.clone());
-        let (decision, needs) = if case.get("request").is_some() {
-            let request = verdict_adapter::review::parse_request(&json("request"))?;
-            match offline.validate(&verdict_proto::ValidateRequest { facts, ..request }) {
-                Ok(answer) => (answer.decision, answer.needs),
-                // As through the webhook, a malformed request is refused.
-                Err(status) => {
-                    return Ok(Decision {
-                        code: 400,
-                        message: status.message().to_owned(),
-                        ..Decision::default()
-                    });
-                }
-            }
-        } else {
-            let (desired, admitted, main_container) =
-                (json("desired"), json("admitted"), case.str_at(&["mainContainer"]).to_owned());
-            let request =
-                ValidateAdmittedRequest { desired, admitted, main_container, facts, ..Default::default() };
-            offline.validate_admitted(&request).map(|answer| (answer.decision, answer.needs))?
+    let mut out = Out::new();
+    let (mut results, mut exercised, mut idle) = (Vec::new(), HashSet::new(), BTreeSet::new());
+    for (folder, files) in &by_folder {
+        let own = std::slice::from_ref(folder);
+        let set = match (&common, &service) {
+            (Some(common), _) => Ok(Some(common.clone())),
+            (None, Some(_)) => Ok(files::load(own).ok().map(|loaded| loaded.set.into())),
+            (None, None) => judge::load(own).map(Some),
         };
-        if let Some(decision) = decision {
-            return Ok(decision);
-        }
-        known.answers.extend(needs.into_iter().map(|need| Fact::new(need.clone(), inventory.answer(&need))));
+        let outcomes = match set {
+            Err(error) => vec![Outcome::error(folder, &error)],
+            Ok(set) => {
+                let mut suite = Suite::new(&args, service.as_ref(), set.clone());
+                let outcomes = suite.run(files).await;
+                if let Some(set) = set.filter(|_| common.is_none()) {
+                    idle.extend(
+                        unexercised(&set, &suite.exercised)
+                            .map(|policy| format!("{policy} in {}", folder.display())),
+                    );
+                }
+                exercised.extend(suite.exercised);
+                outcomes
+            }
+        };
+        outcomes
+            .iter()
+            .filter(|outcome| args.verbose || outcome.exit != Exit::Yes)
+            .for_each(|outcome| show(&mut out, outcome));
+        out.flush();
+        results.push((folder.display().to_string(), outcomes));
     }
-    bail!("facts are still needed after {MAX_ROUNDS} rounds")
+    idle.extend(common.iter().flat_map(|set| unexercised(set, &exercised)));
+
+    let exits = || results.iter().flat_map(|(_, outcomes)| outcomes).map(|outcome| outcome.exit);
+    let exit = exits().max().context("no case has that in its name")?;
+    let is_whole = args.filter.is_none() && service.is_none() && exit != Exit::Error;
+    for policy in idle.iter().filter(|_| is_whole) {
+        out.line(format_args!("{} {}", paint(DOUBTFUL, "no case exercises"), printable(policy)));
+    }
+    let passed = exits().filter(|&exit| exit == Exit::Yes).count();
+    out.line(paint(
+        if exit == Exit::Yes { GOOD } else { BAD },
+        &format!("{passed} passed, {} failed", exits().count() - passed),
+    ));
+    out.finish()?;
+    if let Some(path) = &args.junit {
+        std::fs::write(path, junit::xml(&results))
+            .with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    Ok(exit.max(if args.require_coverage && !idle.is_empty() { Exit::No } else { Exit::Yes }))
 }
 
-fn compare(case: Value<'_>, decision: &Decision) -> anyhow::Result<()> {
-    let first_message = decision.violations.first().map_or("", |violation| &violation.message);
-    let actual = serde_json::json!({
-        "allowed": decision.allowed, "message": first_message, "code": decision.code, "reason": decision.reason, "warnings": decision.warnings.len(),
-    });
-    for (key, expected) in case.members().filter(|(key, _)| actual.get(key).is_some()) {
-        let expected: serde_json::Value = serde_json::from_str(expected.raw())?;
-        ensure!(
-            expected == actual[key],
-            "{key}: expected {expected}, got {} ({})",
-            actual[key],
-            decision.message
-        );
+fn unexercised<'a>(set: &'a PolicySet, exercised: &'a HashSet<String>) -> impl Iterator<Item = String> {
+    set.policies().iter().filter(|policy| !exercised.contains(&policy.name)).map(ToString::to_string)
+}
+
+fn show(out: &mut Out, outcome: &Outcome) {
+    let word = if outcome.exit == Exit::Yes { paint(GOOD, "ok  ") } else { paint(BAD, "FAIL") };
+    out.line(format_args!("{word} {} {}", printable(&outcome.name), paint(FAINT, &outcome.place)));
+    if outcome.exit == Exit::Error {
+        out.flush();
+        return outcome.details.iter().for_each(|line| terminal::show_error(&anyhow::anyhow!("{line}")));
     }
-    let Some(fields) = case.get("fields") else { return Ok(()) };
-    let expected: Vec<&str> = fields.items().filter_map(Value::as_str).collect();
-    let reported: Vec<&str> = decision.violations.iter().map(|violation| violation.field.as_str()).collect();
-    let holds = |prefix: &str, path: &str| {
-        path.strip_prefix(prefix).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
-    };
-    let agrees = expected.iter().all(|prefix| reported.iter().any(|path| holds(prefix, path)))
-        && reported.iter().all(|path| expected.iter().any(|prefix| holds(prefix, path)));
-    agrees.then_some(()).ok_or_else(|| anyhow!("fields: expected {expected:?}, got {reported:?}"))
+    outcome.details.iter().for_each(|line| out.line(format_args!("  {}", printable(line))));
 }

@@ -69,7 +69,8 @@ impl<'a> Walk<'a> {
     }
 
     fn objects(&mut self, old: Value<'a>, new: Value<'a>, typed: Typed<'a>) {
-        static UNDECLARED: Object = Object { properties: Vec::new(), entries: None, recognised: false };
+        static UNDECLARED: Object =
+            Object { properties: Vec::new(), entries: None, recognised: false, type_name: String::new() };
         let object = if let Shape::Object(object) = &typed.node.shape { object } else { &UNDECLARED };
         let schema = self.comparison.schema;
         pair_members(old, new, |name, sides| {

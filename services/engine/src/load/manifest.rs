@@ -19,10 +19,10 @@ pub struct Manifest {
 }
 
 impl Manifest {
-    /// The objects in a file's bytes, with every `List` taken apart.
+    /// The objects in a file's bytes, with every `List` and plain list taken apart.
     pub fn read(name: &str, bytes: &[u8]) -> Result<Vec<Self>, Problem> {
         let text = yaml::decode(bytes).map_err(|error| Problem::new(format!("{name}: {error}")))?;
-        let source = Arc::new(Source { name: name.to_owned(), text: text.into_owned() });
+        let source = Arc::new(Source::new(name, text.into_owned()));
         let documents =
             yaml::parse(&source.text).map_err(|error| Problem::at(&source, error.offset, error.message))?;
         let mut manifests = Vec::with_capacity(documents.len());
@@ -35,11 +35,9 @@ impl Manifest {
 
     fn flatten(self, manifests: &mut Vec<Self>) {
         const MAX_NESTED_LISTS: usize = 8;
-        let items = self
-            .root()
-            .get("items")
-            .filter(|_| self.kind().ends_with("List") && self.items.len() < MAX_NESTED_LISTS);
-        match items.filter(|items| matches!(items.kind(), Kind::Array | Kind::Null)).map(Value::len) {
+        let is_list = self.root().kind() == Kind::Array || self.kind().ends_with("List");
+        let items = items_of(self.root()).filter(|_| is_list && self.items.len() < MAX_NESTED_LISTS);
+        match items.map(Value::len) {
             Some(count) => (0..count).for_each(|position| {
                 Self { items: [&self.items[..], &[position]].concat(), ..self.clone() }.flatten(manifests);
             }),
@@ -50,7 +48,7 @@ impl Manifest {
     /// The object.
     pub fn root(&self) -> Value<'_> {
         self.items.iter().fold(self.document.json.root(), |list, &position| {
-            list.get("items").and_then(|items| items.item(position)).unwrap_or(list)
+            items_of(list).and_then(|items| items.item(position)).unwrap_or(list)
         })
     }
 
@@ -125,6 +123,10 @@ impl Manifest {
         };
         Err(unknown_field(self.problem_at(value, ""), name, known))
     }
+}
+
+fn items_of(list: Value<'_>) -> Option<Value<'_>> {
+    Some(list.get("items").unwrap_or(list)).filter(|items| matches!(items.kind(), Kind::Array | Kind::Null))
 }
 
 fn unknown_field(problem: Problem, name: &str, known: &[&str]) -> Problem {

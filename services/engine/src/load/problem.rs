@@ -2,12 +2,14 @@
 
 use std::fmt;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use verdict_value::text::{printable, shorten};
 
 /// Messages quote names from the file, which have no limit of their own.
 const MAX_MESSAGE_BYTES: usize = 2048;
+/// Further into a line than this, which only minified JSON goes, columns are counted in bytes.
+const MAX_COUNTED_LINE_BYTES: usize = 4096;
 
 /// A file's name and decoded text.
 #[derive(Debug)]
@@ -16,20 +18,45 @@ pub struct Source {
     pub name: String,
     /// Its content.
     pub text: String,
+    line_starts: OnceLock<Vec<usize>>,
 }
 
 impl Source {
+    pub(super) fn new(name: &str, text: String) -> Self {
+        Self { name: name.to_owned(), text, line_starts: OnceLock::new() }
+    }
+
     /// The line and column of a byte offset, both counted from 1.
     pub fn position(&self, offset: usize) -> (usize, usize) {
-        let before = &self.text[..self.text.floor_char_boundary(offset)];
-        let line_start = before.rfind('\n').map_or(0, |newline| newline + 1);
-        (before.bytes().filter(|&byte| byte == b'\n').count() + 1, before[line_start..].chars().count() + 1)
+        let offset = self.text.floor_char_boundary(offset);
+        let (number, line) = self.line_at(offset);
+        let before = &self.text[line.start..offset];
+        (
+            number,
+            1 + if before.len() > MAX_COUNTED_LINE_BYTES { before.len() } else { before.chars().count() },
+        )
+    }
+
+    /// The number of the line that holds an offset, and its bytes less the white space at its end.
+    pub fn line_at(&self, offset: usize) -> (usize, Range<usize>) {
+        let starts = self.line_starts.get_or_init(|| {
+            [0].into_iter().chain(self.text.match_indices('\n').map(|(newline, _)| newline + 1)).collect()
+        });
+        let number = starts.partition_point(|&start| start <= offset);
+        let (start, next) = (starts[number - 1], starts.get(number).copied().unwrap_or(self.text.len()));
+        (number, start..start + self.text[start..next].trim_end().len())
     }
 
     /// From an offset to the end of its line.
     pub fn rest_of_line(&self, offset: usize) -> Range<usize> {
         let start = self.text.floor_char_boundary(offset);
-        start..start + self.text[start..].lines().next().unwrap_or_default().trim_end().len()
+        start..self.line_at(start).1.end.max(start)
+    }
+
+    /// `file:line:column`, safe to print.
+    pub fn label(&self, offset: usize) -> String {
+        let (line, column) = self.position(offset);
+        format!("{}:{line}:{column}", printable(&self.name))
     }
 }
 
@@ -77,8 +104,7 @@ fn tidy(text: &str) -> String {
 impl fmt::Display for Problem {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Some((source, span)) = &self.place {
-            let (line, column) = source.position(span.start);
-            write!(formatter, "{}:{line}:{column}: ", printable(&source.name))?;
+            write!(formatter, "{}: ", source.label(span.start))?;
         }
         formatter.write_str(&self.message)?;
         self.hint.iter().try_for_each(|hint| write!(formatter, " ({hint})"))

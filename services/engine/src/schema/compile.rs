@@ -41,8 +41,11 @@ struct Compiler<'a> {
 impl<'a> Compiler<'a> {
     fn new(mode: Mode, definitions: Option<Value<'a>>) -> Self {
         let map = |name: &str| Property { name: name.to_owned(), node: STRING_MAP, is_pointer: false };
-        let metadata =
-            Object { properties: vec![map("annotations"), map("labels")], entries: None, recognised: true };
+        let metadata = Object {
+            properties: vec![map("annotations"), map("labels")],
+            recognised: true,
+            ..Object::default()
+        };
         let nodes = vec![
             Node::default(),
             Node { preserves_unknown: true, ..Node::default() },
@@ -86,6 +89,9 @@ impl<'a> Compiler<'a> {
             self.nodes[id.0] = plain(Shape::Quantity);
         } else if let Some(schema) = self.definitions.and_then(|definitions| definitions.get(name)) {
             self.nodes[id.0] = self.node(schema, "");
+            if let Shape::Object(object) = &mut self.nodes[id.0].shape {
+                name.clone_into(&mut object.type_name);
+            }
         }
         id
     }
@@ -174,7 +180,7 @@ impl<'a> Compiler<'a> {
             Kind::Object => Some(self.add(entries, holder)),
             _ => (entries.as_bool() == Some(true)).then_some(OPAQUE),
         });
-        Object { properties, entries, recognised: pointers.is_some() }
+        Object { properties, entries, recognised: pointers.is_some(), type_name: String::new() }
     }
 }
 

@@ -104,9 +104,18 @@ pub struct Object {
     pub entries: Option<NodeId>,
     /// Whether it is one of Kubernetes' own structs, so that its pointers are known.
     pub recognised: bool,
+    /// For a built-in type, its name in OpenAPI, such as `io.k8s.api.core.v1.Container`.
+    pub type_name: String,
 }
 
 impl Object {
+    /// Whether it is one of Kubernetes' own structs, held by a property of the name `holder`, and Go cannot
+    /// tell this property's zero value from its absence.
+    pub fn drops_zero(&self, holder: &str, property: &str) -> bool {
+        let names: Vec<&str> = self.properties.iter().map(|property| property.name.as_str()).collect();
+        recognise::pointers(&names, holder).is_some_and(|pointers| !pointers.contains(&property))
+    }
+
     /// The declared property of that name.
     pub fn property(&self, name: &str) -> Option<&Property> {
         let found = self.properties.binary_search_by(|property| property.name.as_str().cmp(name));

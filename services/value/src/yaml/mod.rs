@@ -2,11 +2,14 @@
 //! remembers the line that every value came from.
 
 mod scalar;
+mod stream;
 mod tree;
+mod write;
 
 use std::borrow::Cow;
 
-use crate::json::{Document, JsonFault};
+use crate::json::Document;
+pub use write::write;
 
 /// One document of a file.
 #[derive(Debug, Clone)]
@@ -18,8 +21,8 @@ pub struct Converted {
 
 #[derive(Debug, Clone)]
 enum Origins {
-    /// The file was JSON, and this document starts at that offset.
-    Shifted(usize),
+    /// The file was JSON. For each run of it between white space, its offset in the JSON and in the file.
+    Runs(Vec<(u32, u32)>),
     /// Offsets in the JSON, ascending, and the offset in the file of the key or item written there.
     Listed(Vec<(u32, u32)>),
 }
@@ -27,12 +30,18 @@ enum Origins {
 impl Converted {
     /// The offset in the file of what stands at an offset of the JSON. For the value of a member, that of its key.
     pub fn origin(&self, json_offset: usize) -> usize {
-        match &self.origins {
-            Origins::Shifted(start) => start + json_offset,
-            Origins::Listed(origins) => {
-                let after = origins.partition_point(|&(offset, _)| offset as usize <= json_offset);
-                origins.get(after.saturating_sub(1)).map_or(0, |&(_, origin)| origin as usize)
-            }
+        self.origins.of(json_offset)
+    }
+}
+
+impl Origins {
+    fn of(&self, json_offset: usize) -> usize {
+        let (Self::Runs(origins) | Self::Listed(origins)) = self;
+        let after = origins.partition_point(|&(offset, _)| offset as usize <= json_offset);
+        let (start, origin) = origins.get(after.saturating_sub(1)).copied().unwrap_or_default();
+        match self {
+            Self::Runs(_) => origin as usize + json_offset.saturating_sub(start as usize),
+            Self::Listed(_) => origin as usize,
         }
     }
 }
@@ -59,9 +68,9 @@ pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, SyntaxError> {
 
 /// Reads every document that is not empty.
 pub fn parse(text: &str) -> Result<Vec<Converted>, SyntaxError> {
-    // As in kubectl, a leading brace means JSON, unless the text only makes sense as YAML.
-    if text.trim_start().starts_with('{') {
-        match parse_json_stream(text) {
+    // As in kubectl, a leading bracket means JSON, unless the text only makes sense as YAML.
+    if text.trim_start().starts_with(['{', '[']) {
+        match stream::parse(text) {
             Ok(documents) => return Ok(documents),
             Err(error) => {
                 return tree::convert(text)
@@ -70,24 +79,4 @@ pub fn parse(text: &str) -> Result<Vec<Converted>, SyntaxError> {
         }
     }
     tree::convert(text)
-}
-
-/// Reads JSON values that follow each other, as `jq` and `kubectl get --watch` print them.
-fn parse_json_stream(text: &str) -> Result<Vec<Converted>, SyntaxError> {
-    let mut documents = Vec::new();
-    let mut start = 0;
-    while start < text.len() {
-        let rest = &text.as_bytes()[start..];
-        let length = match Document::outline(rest, 0) {
-            Err(error) if error.fault == JsonFault::TrailingText => error.offset,
-            _ => rest.len(),
-        };
-        let json = Document::parse(&rest[..length]).map_err(|error| SyntaxError {
-            message: error.fault.to_string(),
-            offset: start + error.offset,
-        })?;
-        documents.push(Converted { json: json.into_owned(), origins: Origins::Shifted(start) });
-        start += length;
-    }
-    Ok(documents)
 }

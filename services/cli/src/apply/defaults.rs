@@ -1,0 +1,208 @@
+//! The defaults of Kubernetes 1.34's built-in types, which its OpenAPI leaves out. What admission plugins add, and
+//! what a server allocates, is not here. The end-to-end suite holds this table against a real API server.
+
+use std::borrow::Cow;
+
+use serde_json::json;
+use verdict_value::Value;
+
+/// The members that an object of this type gets if it lacks them, as JSON. Those that are objects apply in depth.
+pub fn of(type_name: &str, object: Value<'_>, is_in_pod: bool) -> Option<Cow<'static, str>> {
+    fixed(type_name, object.str_at(&["type"]))
+        .map(Cow::Borrowed)
+        .or_else(|| computed(type_name, object, is_in_pod).map(Cow::Owned))
+}
+
+fn fixed(type_name: &str, variant: &str) -> Option<&'static str> {
+    let is_rolling = matches!(variant, "" | "RollingUpdate");
+    Some(match type_name {
+        "core.v1.PodTemplateSpec" | "core.v1.PersistentVolumeClaimTemplate" | "batch.v1.JobTemplateSpec" => {
+            r#"{"metadata":{}}"#
+        }
+        "core.v1.Pod" => r#"{"spec":{"enableServiceLinks":true}}"#,
+        "core.v1.PodSpec" => {
+            r#"{"dnsPolicy":"ClusterFirst","restartPolicy":"Always","schedulerName":"default-scheduler",
+                "securityContext":{},"terminationGracePeriodSeconds":30}"#
+        }
+        "core.v1.ContainerPort" | "core.v1.EndpointPort" | "networking.v1.NetworkPolicyPort" => {
+            r#"{"protocol":"TCP"}"#
+        }
+        "discovery.v1.EndpointPort" => r#"{"name":"","protocol":"TCP"}"#,
+        "core.v1.Probe" => {
+            r#"{"timeoutSeconds":1,"periodSeconds":10,"successThreshold":1,"failureThreshold":3}"#
+        }
+        "core.v1.HTTPGetAction" => r#"{"path":"/","scheme":"HTTP"}"#,
+        "core.v1.HTTPHeader" | "core.v1.Sysctl" => r#"{"value":""}"#,
+        "core.v1.SleepAction" => r#"{"seconds":0}"#,
+        "core.v1.GRPCAction" => r#"{"service":""}"#,
+        "core.v1.ObjectFieldSelector" => r#"{"apiVersion":"v1"}"#,
+        "core.v1.ResourceFieldSelector" => r#"{"divisor":"0"}"#,
+        "core.v1.ConfigMapVolumeSource"
+        | "core.v1.SecretVolumeSource"
+        | "core.v1.DownwardAPIVolumeSource"
+        | "core.v1.ProjectedVolumeSource" => r#"{"defaultMode":420}"#,
+        "core.v1.ServiceAccountTokenProjection" => r#"{"expirationSeconds":3600}"#,
+        "core.v1.HostPathVolumeSource" => r#"{"type":""}"#,
+        "core.v1.PersistentVolumeClaim" => r#"{"metadata":{},"status":{"phase":"Pending"}}"#,
+        "core.v1.PersistentVolumeClaimSpec" => r#"{"volumeMode":"Filesystem","resources":{}}"#,
+        "core.v1.PersistentVolumeSpec" => {
+            r#"{"volumeMode":"Filesystem","persistentVolumeReclaimPolicy":"Retain"}"#
+        }
+        "core.v1.Secret" => r#"{"type":"Opaque"}"#,
+        "core.v1.ReplicationControllerSpec" | "apps.v1.ReplicaSetSpec" => r#"{"replicas":1}"#,
+        "apps.v1.DeploymentSpec" => {
+            r#"{"replicas":1,"revisionHistoryLimit":10,"progressDeadlineSeconds":600,"strategy":{}}"#
+        }
+        "apps.v1.DeploymentStrategy" if is_rolling => {
+            r#"{"type":"RollingUpdate","rollingUpdate":{"maxSurge":"25%","maxUnavailable":"25%"}}"#
+        }
+        "apps.v1.DaemonSetSpec" => r#"{"revisionHistoryLimit":10,"updateStrategy":{}}"#,
+        "apps.v1.DaemonSetUpdateStrategy" if is_rolling => {
+            r#"{"type":"RollingUpdate","rollingUpdate":{"maxSurge":0,"maxUnavailable":1}}"#
+        }
+        "apps.v1.StatefulSetSpec" => {
+            r#"{"replicas":1,"revisionHistoryLimit":10,"podManagementPolicy":"OrderedReady","serviceName":"",
+                "updateStrategy":{},"persistentVolumeClaimRetentionPolicy":{"whenDeleted":"Retain","whenScaled":"Retain"}}"#
+        }
+        "apps.v1.StatefulSetUpdateStrategy" if variant.is_empty() => {
+            r#"{"type":"RollingUpdate","rollingUpdate":{}}"#
+        }
+        "apps.v1.RollingUpdateStatefulSetStrategy" => r#"{"partition":0}"#,
+        "apps.v1.StatefulSetOrdinals" => r#"{"start":0}"#,
+        "batch.v1.CronJobSpec" => {
+            r#"{"concurrencyPolicy":"Allow","suspend":false,"successfulJobsHistoryLimit":3,"failedJobsHistoryLimit":1}"#
+        }
+        "batch.v1.PodFailurePolicyOnPodConditionsPattern" => r#"{"status":"True"}"#,
+        "autoscaling.v1.HorizontalPodAutoscalerSpec" => r#"{"minReplicas":1}"#,
+        "autoscaling.v2.HorizontalPodAutoscalerSpec" => {
+            r#"{"minReplicas":1,"metrics":[{"type":"Resource",
+                "resource":{"name":"cpu","target":{"type":"Utilization","averageUtilization":80}}}]}"#
+        }
+        "autoscaling.v2.HorizontalPodAutoscalerBehavior" => {
+            r#"{"scaleUp":{"stabilizationWindowSeconds":0,"selectPolicy":"Max",
+                "policies":[{"type":"Pods","value":4,"periodSeconds":15},{"type":"Percent","value":100,"periodSeconds":15}]},
+                "scaleDown":{"selectPolicy":"Max","policies":[{"type":"Percent","value":100,"periodSeconds":15}]}}"#
+        }
+        "rbac.v1.RoleRef" => r#"{"apiGroup":"rbac.authorization.k8s.io"}"#,
+        "scheduling.v1.PriorityClass" => r#"{"value":0,"preemptionPolicy":"PreemptLowerPriority"}"#,
+        "storage.v1.StorageClass" => r#"{"reclaimPolicy":"Delete","volumeBindingMode":"Immediate"}"#,
+        "storage.v1.CSIDriverSpec" => {
+            r#"{"attachRequired":true,"podInfoOnMount":false,"storageCapacity":false,"requiresRepublish":false,
+                "seLinuxMount":false,"fsGroupPolicy":"ReadWriteOnceWithFSType","volumeLifecycleModes":["Persistent"]}"#
+        }
+        "admissionregistration.v1.ValidatingWebhook" => {
+            r#"{"failurePolicy":"Fail","matchPolicy":"Equivalent","namespaceSelector":{},"objectSelector":{},"timeoutSeconds":10}"#
+        }
+        "admissionregistration.v1.MutatingWebhook" => {
+            r#"{"failurePolicy":"Fail","matchPolicy":"Equivalent","namespaceSelector":{},"objectSelector":{},
+                "timeoutSeconds":10,"reinvocationPolicy":"Never"}"#
+        }
+        "admissionregistration.v1.MatchResources" => {
+            r#"{"matchPolicy":"Equivalent","namespaceSelector":{},"objectSelector":{}}"#
+        }
+        "admissionregistration.v1.ValidatingAdmissionPolicySpec" => r#"{"failurePolicy":"Fail"}"#,
+        "admissionregistration.v1.RuleWithOperations"
+        | "admissionregistration.v1.NamedRuleWithOperations" => r#"{"scope":"*"}"#,
+        "admissionregistration.v1.ServiceReference" => r#"{"port":443}"#,
+        _ => return None,
+    })
+}
+
+/// The defaults that depend on other members.
+fn computed(type_name: &str, object: Value<'_>, is_in_pod: bool) -> Option<String> {
+    let text = |key| object.str_at(&[key]);
+    let defaults = match type_name {
+        "core.v1.Container" | "core.v1.EphemeralContainer" => json!({
+            "imagePullPolicy": pull_policy(text("image")),
+            "resources": {},
+            "terminationMessagePath": "/dev/termination-log",
+            "terminationMessagePolicy": "File",
+        }),
+        "core.v1.ImageVolumeSource" => json!({ "pullPolicy": pull_policy(text("reference")) }),
+        "core.v1.Volume" if object.len() == 1 => json!({ "emptyDir": {} }),
+        "core.v1.ResourceRequirements" if is_in_pod => {
+            return Some(format!(r#"{{"requests":{}}}"#, object.at(&["limits"])?.raw()));
+        }
+        "core.v1.LimitRangeItem" if text("type") == "Container" => return container_limits(object),
+        "core.v1.Namespace" => json!({
+            "metadata": { "labels": { "kubernetes.io/metadata.name": object.str_at(&["metadata", "name"]) } },
+            "spec": { "finalizers": ["kubernetes"] },
+        }),
+        "core.v1.ServicePort" => {
+            json!({ "protocol": "TCP", "targetPort": object.at(&["port"]).and_then(Value::as_i64).unwrap_or(0) })
+        }
+        "core.v1.ServiceSpec" => service(object),
+        "batch.v1.Job" => json!({ "spec": job(object.at(&["spec"])?) }),
+        "networking.v1.NetworkPolicySpec" => {
+            let directions = if object.items_at(&["egress"]).len() > 0 {
+                &["Ingress", "Egress"][..]
+            } else {
+                &["Ingress"]
+            };
+            json!({ "podSelector": {}, "policyTypes": directions })
+        }
+        "rbac.v1.Subject" if text("kind") != "ServiceAccount" => {
+            json!({ "apiGroup": "rbac.authorization.k8s.io" })
+        }
+        _ => return None,
+    };
+    Some(defaults.to_string())
+}
+
+fn pull_policy(image: &str) -> &'static str {
+    let (name, digest) = image.split_once('@').unwrap_or((image, ""));
+    match name.rsplit('/').next().and_then(|last| last.split_once(':')) {
+        Some((_, "latest")) => "Always",
+        None if digest.is_empty() && !image.is_empty() => "Always",
+        _ => "IfNotPresent",
+    }
+}
+
+/// The default limit falls back on the maximum, and the default request on that limit and then on the minimum.
+fn container_limits(item: Value<'_>) -> Option<String> {
+    let first_of = |keys: &[&str]| {
+        let amounts = keys.iter().rev().flat_map(|key| item.members_at(&[key]));
+        let amounts: std::collections::BTreeMap<_, _> =
+            amounts.map(|(name, amount)| (name, amount.raw())).collect();
+        (!amounts.is_empty()).then(|| super::object(amounts.into_iter()))
+    };
+    let members = [
+        ("default", first_of(&["default", "max"])),
+        ("defaultRequest", first_of(&["default", "max", "min"])),
+    ];
+    Some(super::object(members.into_iter().filter_map(|(key, json)| Some((key, json?)))))
+}
+
+fn service(spec: Value<'_>) -> serde_json::Value {
+    let variant = spec.str_at(&["type"]);
+    let mut defaults = json!({ "type": "ClusterIP", "sessionAffinity": "None" });
+    if variant != "ExternalName" {
+        defaults["internalTrafficPolicy"] = "Cluster".into();
+    }
+    if matches!(variant, "NodePort" | "LoadBalancer") || spec.items_at(&["externalIPs"]).len() > 0 {
+        defaults["externalTrafficPolicy"] = "Cluster".into();
+    }
+    if variant == "LoadBalancer" {
+        defaults["allocateLoadBalancerNodePorts"] = true.into();
+    }
+    if spec.str_at(&["sessionAffinity"]) == "ClientIP" {
+        defaults["sessionAffinityConfig"] = json!({ "clientIP": { "timeoutSeconds": 10_800 } });
+    }
+    defaults
+}
+
+fn job(spec: Value<'_>) -> serde_json::Value {
+    let has = |key| spec.at(&[key]).is_some();
+    let mut defaults = json!({
+        "parallelism": 1,
+        "backoffLimit": if has("backoffLimitPerIndex") { i32::MAX } else { 6 },
+        "completionMode": "NonIndexed",
+        "suspend": false,
+        "manualSelector": false,
+        "podReplacementPolicy": if has("podFailurePolicy") { "Failed" } else { "TerminatingOrFailed" },
+    });
+    if !has("parallelism") {
+        defaults["completions"] = 1.into();
+    }
+    defaults
+}

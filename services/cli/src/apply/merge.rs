@@ -1,0 +1,212 @@
+//! kubectl's three-way merge of a stored object, the manifest that was last applied, and the new manifest.
+
+use std::collections::HashMap;
+
+use verdict_engine::path::key_text;
+use verdict_engine::schema::{Mode, Node, Object, Schema, Shape};
+use verdict_value::{Document, JsonError, Kind, Value, with_stack};
+
+use super::{Json, Writer};
+
+/// What a server keeps when an update leaves it out, by the member that holds it.
+const KEPT_BY_SERVER: [(&str, &[&str]); 4] = [
+    ("", &["status"]),
+    ("metadata", &super::SERVER_METADATA),
+    ("spec", &["clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolicy", "healthCheckNodePort"]),
+    ("ports", &["nodePort"]),
+];
+/// Unions: when the manifest picks another member, kubectl drops the stored ones.
+const UNIONS: [&str; 2] = [".DeploymentStrategy", ".core.v1.Volume"];
+const DIRECTIVE: &str = "$patch";
+
+/// One place in the three objects.
+#[derive(Clone, Copy)]
+pub struct Sides<'a> {
+    pub stored: Option<Value<'a>>,
+    pub applied: Option<Value<'a>>,
+    pub manifest: Value<'a>,
+}
+
+pub struct Merge<'a> {
+    pub schema: &'a Schema,
+    /// Whether a real server wrote the stored object and none will see the result. What it added is then kept.
+    pub guesses_at_server: bool,
+    /// Whether the manifest is a patch, which may hold `$patch: delete` and `$patch: replace`.
+    pub is_patch: bool,
+    pub json: Writer,
+}
+
+/// Where in the schema a value stands.
+#[derive(Clone, Copy)]
+struct Place<'a> {
+    node: &'a Node,
+    /// The nearest member that holds it.
+    holder: &'a str,
+    depth: usize,
+    /// Whether it is inside a list that is replaced whole.
+    is_replaced: bool,
+}
+
+impl<'a> Merge<'a> {
+    pub fn new(schema: &'a Schema) -> Self {
+        Self { schema, guesses_at_server: false, is_patch: false, json: Writer::default() }
+    }
+
+    pub fn run(mut self, sides: Sides<'_>) -> Result<Json, JsonError> {
+        self.value(sides, Place { node: self.schema.root(), holder: "", depth: 0, is_replaced: false });
+        Document::from_string(self.json.0)
+    }
+
+    fn value(&mut self, sides: Sides<'_>, place: Place<'_>) {
+        match sides.manifest.kind() {
+            Kind::Object => with_stack(|| self.object(sides, place)),
+            Kind::Array => with_stack(|| self.list(sides, place)),
+            _ => self.json.push(sides.manifest.raw()),
+        }
+    }
+
+    fn object(&mut self, Sides { stored, applied, manifest }: Sides<'_>, place: Place<'_>) {
+        let declared = if let Shape::Object(object) = &place.node.shape { Some(object) } else { None };
+        let stored = stored.filter(|_| !self.directs(manifest, "replace"));
+        let member =
+            |object: Option<Value<'_>>, key: &str| object.and_then(|object| object.get(key)).is_some();
+        let switches_union = declared
+            .is_some_and(|object| UNIONS.iter().any(|name| object.type_name.ends_with(name)))
+            && manifest.members().any(|(key, value)| {
+                !member(stored, key)
+                    || (key == "type"
+                        && stored.is_some_and(|stored| stored.str_at(&[key]) != key_text(value)))
+            });
+        let keeps_others = !switches_union && (!place.is_replaced || applied.is_some());
+
+        self.json.push("{");
+        let kept =
+            stored.into_iter().flat_map(Value::members).map(|(key, old)| (key, Some(old), manifest.get(key)));
+        let added = manifest
+            .members()
+            .filter(|(key, _)| !member(stored, key))
+            .map(|(key, new)| (key, None, Some(new)));
+        for (key, old, new) in kept.chain(added) {
+            let node = declared
+                .and_then(|object| object.property(key).map(|property| property.node).or(object.entries));
+            let node = node.map_or(Node::UNKNOWN, |id| self.schema.node(id));
+            let before = applied.and_then(|applied| applied.get(key));
+            let is_unset = |new: Value<'_>| {
+                let is_null = new.is_null() && (!place.is_replaced || self.schema.mode() == Mode::BuiltIn);
+                let is_unchanged = old.is_some_and(|old| old.same_scalar(new));
+                is_null
+                    || self.directs(new, "delete")
+                    || (!is_unchanged && self.is_dropped_zero(new, declared, place.holder, key))
+            };
+            match (old, new) {
+                _ if self.is_patch && key == DIRECTIVE => {}
+                (_, Some(new)) if !is_unset(new) => {
+                    self.json.key(key);
+                    let place = Place { node, holder: key, depth: place.depth + 1, ..place };
+                    self.value(Sides { stored: old, applied: before, manifest: new }, place);
+                }
+                // kubectl always sends annotations, to hold its own, so it never removes them all.
+                (Some(old), None)
+                    if key == "annotations" && place.depth == 1 && place.holder == "metadata" =>
+                {
+                    let others = old.members().filter(|(key, _)| !member(before, key));
+                    self.json.key(key);
+                    self.json.push(&super::object(others.map(|(key, value)| (key, value.raw()))));
+                }
+                (Some(old), _)
+                    if (new.is_none() && before.is_none() && keeps_others)
+                        || self.is_kept(place, declared, key) =>
+                {
+                    self.json.key(key);
+                    self.json.push(old.raw());
+                }
+                _ => {}
+            }
+        }
+        self.json.push("}");
+    }
+
+    fn directs(&self, value: Value<'_>, directive: &str) -> bool {
+        self.is_patch && value.str_at(&[DIRECTIVE]) == directive
+    }
+
+    /// Whether the server reads this value into a Go field that it then leaves out, as with `hostNetwork: false`.
+    fn is_dropped_zero(&self, value: Value<'_>, parent: Option<&Object>, holder: &str, key: &str) -> bool {
+        let declares = |object: &Object| object.property(key).is_some() && object.drops_zero(holder, key);
+        self.schema.mode() == Mode::BuiltIn
+            && matches!(value.raw(), "false" | "0" | "\"\"")
+            && parent.is_some_and(declares)
+    }
+
+    fn is_kept(&self, place: Place<'_>, declared: Option<&Object>, key: &str) -> bool {
+        let is_service = declared.is_some_and(|object| object.type_name.contains(".core.v1.Service"));
+        let is_in_place = is_service || place.depth == 0 || (place.depth == 1 && place.holder == "metadata");
+        let is_from_server = self.guesses_at_server || (place.holder == "metadata" && !self.is_patch);
+        is_from_server
+            && is_in_place
+            && KEPT_BY_SERVER.iter().any(|(holder, keys)| *holder == place.holder && keys.contains(&key))
+    }
+
+    fn list(&mut self, sides: Sides<'_>, place: Place<'_>) {
+        let list = if let Shape::List(list) = &place.node.shape { Some(list) } else { None };
+        let node = list.map_or(Node::UNKNOWN, |list| self.schema.node(list.items));
+        let place = Place { node, depth: place.depth + 1, ..place };
+        let is_merged = self.schema.mode() == Mode::BuiltIn && !place.is_replaced;
+        self.json.push("[");
+        match list.and_then(|list| list.patch_merge_key.as_deref()).filter(|_| is_merged) {
+            Some(key) => self.items_by_key(sides, key, place),
+            None => self.items_by_position(sides, Place { is_replaced: true, ..place }),
+        }
+        self.json.push("]");
+    }
+
+    /// The list is replaced. What a server added to the items that were last applied, it would add again.
+    fn items_by_position(&mut self, Sides { stored, applied, manifest }: Sides<'_>, place: Place<'_>) {
+        let matches_up = |list: &Value<'_>| self.guesses_at_server && list.len() == manifest.len();
+        let [stored, applied] = [stored, applied].map(|list| list.filter(matches_up));
+        for (position, item) in manifest.items().enumerate() {
+            let [stored, applied] = [stored, applied].map(|list| list?.item(position));
+            self.json.item();
+            self.value(Sides { stored, applied, manifest: item }, place);
+        }
+    }
+
+    /// The manifest's items in its order, and among them those that only the server has, each where it stood.
+    fn items_by_key(&mut self, Sides { stored, applied, manifest }: Sides<'_>, key: &str, place: Place<'_>) {
+        let [stored, applied, manifest] = [stored, applied, Some(manifest)].map(|list| keyed(list, key));
+        let [in_stored, in_applied, in_manifest] = [&stored, &applied, &manifest].map(|items| {
+            items.iter().enumerate().map(|(position, (key, _))| (*key, position)).collect::<HashMap<_, _>>()
+        });
+        let is_foreign = |key: &_| !in_manifest.contains_key(key) && !in_applied.contains_key(key);
+        let mut foreign = stored.iter().enumerate().filter(|(_, (key, _))| is_foreign(key)).peekable();
+        let mut copy_foreign = |json: &mut Writer, before: usize| {
+            while let Some((_, (_, item))) = foreign.next_if(|&(position, _)| position < before) {
+                json.item();
+                json.push(item.raw());
+            }
+        };
+        for &(key, item) in &manifest {
+            let position = in_stored.get(&key).copied();
+            copy_foreign(&mut self.json, position.unwrap_or(0));
+            if !self.directs(item, "delete") {
+                let applied = in_applied.get(&key).map(|&position| applied[position].1);
+                self.json.item();
+                self.value(
+                    Sides { stored: position.map(|position| stored[position].1), applied, manifest: item },
+                    place,
+                );
+            }
+        }
+        copy_foreign(&mut self.json, usize::MAX);
+    }
+}
+
+/// Each item with its key, and how many before it share that, as a TCP and a UDP port do.
+fn keyed<'a>(list: Option<Value<'a>>, key: &str) -> Vec<((&'a str, usize), Value<'a>)> {
+    let mut seen = HashMap::new();
+    let with_key = |item: Value<'a>| {
+        let text = if key.is_empty() { key_text(item) } else { item.at(&[key]).map_or("", key_text) };
+        ((text, *seen.entry(text).and_modify(|count| *count += 1).or_insert(0)), item)
+    };
+    list.into_iter().flat_map(Value::items).map(with_key).collect()
+}

@@ -1,0 +1,175 @@
+//! What `kubectl apply` and the API server make of a manifest, worked out with neither at hand.
+//!
+//! A webhook never sees a manifest. It sees the stored object, and that object with the manifest merged in and
+//! the defaults filled in. Comparing anything else would report every defaulted field as a change.
+
+mod defaults;
+mod fill;
+mod merge;
+
+use base64::Engine as _;
+use verdict_engine::schema::{Mode, Schema};
+use verdict_value::text::json_string;
+use verdict_value::{Document, JsonError, Value};
+
+use merge::{Merge, Sides};
+
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+/// The members of `metadata` that only a server writes.
+pub const SERVER_METADATA: [&str; 5] =
+    ["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"];
+
+pub type Json = Document<'static>;
+
+/// Whether an API server wrote this object, rather than a person.
+pub fn is_stored(object: Value<'_>) -> bool {
+    ["uid", "resourceVersion", "creationTimestamp"]
+        .iter()
+        .any(|key| !object.str_at(&["metadata", key]).is_empty())
+}
+
+/// An API server's handling of one kind.
+#[derive(Clone, Copy)]
+pub struct Server<'a> {
+    pub schema: &'a Schema,
+    /// Where a manifest that names no namespace goes. Empty for a cluster-scoped kind.
+    pub namespace: &'a str,
+    /// Whether to add the deprecated twins of fields, as a real server does. They only clutter a diff.
+    pub adds_twins: bool,
+}
+
+impl<'a> Server<'a> {
+    pub fn new(schema: &'a Schema, namespace: &'a str) -> Self {
+        Self { schema, namespace, adds_twins: true }
+    }
+
+    /// The object as it would be stored. One that a server wrote is that already.
+    pub fn create(self, manifest: Value<'_>) -> Result<Json, JsonError> {
+        if is_stored(manifest) {
+            return Ok(manifest.to_document());
+        }
+        let manifest = self.prepare(manifest)?;
+        if self.schema.mode() != Mode::BuiltIn {
+            return fill::defaults(self, manifest.root());
+        }
+        let sides = Sides { stored: None, applied: None, manifest: manifest.root() };
+        fill::defaults(self, Merge::new(self.schema).run(sides)?.root())
+    }
+
+    /// The old and the new object of the UPDATE that applying `new` over `old` comes to.
+    pub fn update(self, old: Value<'_>, new: Value<'_>) -> Result<[Json; 2], JsonError> {
+        let stored = self.create(old)?;
+        if is_stored(new) || (!is_stored(old) && self.schema.mode() != Mode::BuiltIn) {
+            return Ok([stored, self.create(new)?]);
+        }
+        let applied = if is_stored(old) { last_applied(old) } else { Some(self.prepare(old)?) };
+        let merge = Merge { guesses_at_server: is_stored(old), ..Merge::new(self.schema) };
+        let merged = merge.run(Sides {
+            stored: Some(stored.root()),
+            applied: applied.as_ref().map(Document::root),
+            manifest: self.prepare(new)?.root(),
+        })?;
+        Ok([stored, fill::defaults(self, merged.root())?])
+    }
+
+    /// What `kubectl apply` would have a real server store, before that server's defaults and admission.
+    pub fn merge_for_dry_run(self, stored: Value<'_>, manifest: Value<'_>) -> Result<Json, JsonError> {
+        let applied = last_applied(stored);
+        let sides = Sides { stored: Some(stored), applied: applied.as_ref().map(Document::root), manifest };
+        Merge::new(self.schema).run(Sides { manifest: self.prepare(manifest)?.root(), ..sides })
+    }
+
+    /// The object after `kubectl patch`: a strategic merge patch for a built-in kind, and a JSON merge patch for others.
+    pub fn patch(self, object: Value<'_>, patch: Value<'_>) -> Result<Json, JsonError> {
+        let patch = with_string_data_encoded(object.str_at(&["kind"]), patch)?;
+        let merge = Merge { is_patch: true, ..Merge::new(self.schema) };
+        merge.run(Sides { stored: Some(object), applied: None, manifest: patch.root() })
+    }
+
+    /// The object with the defaults filled in.
+    pub fn with_defaults(self, object: Value<'_>) -> Result<Json, JsonError> {
+        fill::defaults(self, object)
+    }
+
+    /// The manifest in its namespace, with a Secret's `stringData` moved into `data`.
+    pub fn prepare(self, manifest: Value<'_>) -> Result<Json, JsonError> {
+        let manifest = with_string_data_encoded(manifest.str_at(&["kind"]), manifest)?;
+        let root = manifest.root();
+        if self.namespace.is_empty() || !root.str_at(&["metadata", "namespace"]).is_empty() {
+            return Ok(manifest);
+        }
+        let metadata = with_member(root.members_at(&["metadata"]), "namespace", &json_string(self.namespace));
+        Document::from_string(with_member(root.members(), "metadata", &metadata))
+    }
+}
+
+fn last_applied(stored: Value<'_>) -> Option<Json> {
+    Document::from_string(stored.str_at(&["metadata", "annotations", LAST_APPLIED]).to_owned()).ok()
+}
+
+fn with_string_data_encoded(kind: &str, manifest: Value<'_>) -> Result<Json, JsonError> {
+    let Some(plain) = manifest.at(&["stringData"]).filter(|_| kind == "Secret") else {
+        return Ok(manifest.to_document());
+    };
+    let encode = |value: Value<'_>| match value.non_null() {
+        Some(value) => json_string(
+            &base64::engine::general_purpose::STANDARD.encode(value.as_str().unwrap_or(value.raw())),
+        ),
+        None => "null".to_owned(),
+    };
+    let kept = manifest.members_at(&["data"]).filter(|(key, _)| plain.get(key).is_none());
+    let data = kept.map(|(key, value)| (key, value.raw().to_owned()));
+    let data = object(data.chain(plain.members().map(|(key, value)| (key, encode(value)))));
+    Document::from_string(with_member(
+        manifest.members().filter(|(key, _)| *key != "stringData"),
+        "data",
+        &data,
+    ))
+}
+
+/// The JSON of an object with these members, where `key` holds `json`.
+pub fn with_member<'a>(
+    members: impl Iterator<Item = (&'a str, Value<'a>)>,
+    key: &'a str,
+    json: &'a str,
+) -> String {
+    object(
+        members
+            .filter(|(name, _)| *name != key)
+            .map(|(name, value)| (name, value.raw()))
+            .chain([(key, json)]),
+    )
+}
+
+/// The JSON of an object whose members hold this JSON.
+pub fn object<'a>(members: impl Iterator<Item = (&'a str, impl AsRef<str>)>) -> String {
+    let mut writer = Writer::default();
+    writer.push("{");
+    for (key, json) in members {
+        writer.key(key);
+        writer.push(json.as_ref());
+    }
+    writer.push("}");
+    writer.0
+}
+
+/// JSON text that puts in its own commas.
+#[derive(Default)]
+struct Writer(String);
+
+impl Writer {
+    fn push(&mut self, json: &str) {
+        self.0.push_str(json);
+    }
+
+    fn item(&mut self) {
+        if !self.0.ends_with(['{', '[']) {
+            self.0.push(',');
+        }
+    }
+
+    fn key(&mut self, key: &str) {
+        self.item();
+        self.0.extend([&json_string(key), ":"]);
+    }
+}

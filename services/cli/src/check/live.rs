@@ -1,0 +1,136 @@
+//! Asking a cluster what an apply would come to, by a dry run.
+
+use bytes::Bytes;
+use verdict_cluster::{ApiError, Cluster, Target, Verb};
+use verdict_proto::{Decision, UserInfo};
+use verdict_value::text::json_string;
+use verdict_value::{Document, Value};
+
+use super::writes::Checker;
+use crate::apply::{self, Json, LAST_APPLIED, with_member};
+use crate::kinds::Type;
+use crate::manifests::Identity;
+use crate::request;
+
+/// A controller may write between our read and our dry run.
+const MAX_ATTEMPTS: usize = 5;
+
+pub struct DryRun {
+    pub stored: Option<Json>,
+    /// The object as validating admission would see it, or why there is none. That is `allowed` if the cause is
+    /// only a Namespace or CRD which the same apply would create first.
+    pub outcome: Result<Json, Decision>,
+}
+
+/// The user of the kubeconfig, as the API server sees them.
+pub async fn own_user(cluster: &Cluster) -> anyhow::Result<UserInfo> {
+    let target =
+        Target { api_version: "authentication.k8s.io/v1", plural: "selfsubjectreviews", ..Target::default() };
+    let body = r#"{"apiVersion":"authentication.k8s.io/v1","kind":"SelfSubjectReview"}"#;
+    let review = cluster.api().send(Verb::Create, &target, &[], body.into()).await?;
+    let review = Document::parse(&review)?;
+    let user = review
+        .root()
+        .at(&["status", "userInfo"])
+        .ok_or_else(|| anyhow::anyhow!("the API server named no user"))?;
+    Ok(verdict_adapter::review::user_info(user)?)
+}
+
+/// Corrects `of` by the cluster's discovery.
+pub async fn dry_run(
+    checker: &Checker<'_>,
+    cluster: &Cluster,
+    of: &mut Type<'_>,
+    manifest: Value<'_>,
+) -> Result<DryRun, ApiError> {
+    let api_version = manifest.str_at(&["apiVersion"]);
+    let not_yet = |message| Decision { allowed: true, message, ..Decision::default() };
+    let Some(resource) = cluster.resource(api_version, &of.kind.kind).await? else {
+        let message = format!("the cluster does not serve {} in {api_version}", of.kind.kind);
+        return match checker.kinds.definition(&of.resource) {
+            Some(_) => Ok(DryRun { stored: None, outcome: Err(not_yet(format!("{message} yet"))) }),
+            None => Err(ApiError::Other(message)),
+        };
+    };
+    (of.resource.resource, of.namespaced) = (resource.plural.clone(), resource.namespaced);
+    let server = checker.server(of, [manifest]);
+    let manifest = server.prepare(without_server_fields(manifest)?.root())?;
+    let manifest = manifest.root();
+    let Identity { namespace, name, .. } = Identity::of(manifest);
+    let target = resource.target(namespace, name);
+    let live = &checker.args.live;
+    let query = [
+        ("dryRun", "All"),
+        ("fieldManager", if live.server_side { &live.field_manager } else { "kubectl-client-side-apply" }),
+    ];
+
+    for _ in 0..MAX_ATTEMPTS {
+        let stored = if name.is_empty() { None } else { cluster.api().get(&target).await? };
+        let stored = stored.as_ref().map(parse).transpose()?;
+        let api = cluster.api();
+        let answer = match &stored {
+            _ if live.server_side && !name.is_empty() => {
+                api.send(
+                    Verb::APPLY,
+                    &target,
+                    &[query[0], query[1], ("force", "true")],
+                    request::bytes(manifest),
+                )
+                .await
+            }
+            None => {
+                api.send(Verb::Create, &Target { name: "", ..target }, &query, request::bytes(manifest)).await
+            }
+            Some(stored) => {
+                let merged = server.merge_for_dry_run(stored.root(), with_own_copy(manifest)?.root())?;
+                api.send(Verb::Update, &target, &query, request::bytes(merged.root())).await
+            }
+        };
+        let outcome = match answer {
+            Ok(object) => Ok(parse(&object)?),
+            Err(error) if error.is(409) => continue,
+            Err(error) if error.is(404) && stored.is_none() && checker.lookups.has_namespace(namespace) => {
+                Err(not_yet(format!("the namespace {namespace} does not exist yet")))
+            }
+            Err(ApiError::Refused { code: code @ (400 | 403 | 413 | 422), message }) => Err(Decision {
+                // 400 is what a webhook's denial has by default. Here it would mean that there is no verdict.
+                code: if code == 400 { 403 } else { code.into() },
+                reason: if code == 422 { "Invalid" } else { "Forbidden" }.to_owned(),
+                message: format!("the API server refuses it: {message}"),
+                ..Decision::default()
+            }),
+            Err(error) => return Err(error),
+        };
+        return Ok(DryRun { stored, outcome });
+    }
+    Err(ApiError::Other("the object keeps changing".to_owned()))
+}
+
+fn parse(json: &Bytes) -> Result<Json, ApiError> {
+    Ok(Document::parse(json)?.into_owned())
+}
+
+/// The output of `kubectl get`, edited, is a manifest too, even if it has grown stale or came from another cluster.
+fn without_server_fields(manifest: Value<'_>) -> Result<Json, ApiError> {
+    let own = manifest.members_at(&["metadata"]).filter(|(key, _)| !apply::SERVER_METADATA.contains(key));
+    let metadata = apply::object(own.map(|(key, value)| (key, value.raw())));
+    Ok(Document::from_string(with_member(manifest.members(), "metadata", &metadata))?)
+}
+
+/// kubectl keeps each manifest in an annotation, which a policy on annotations sees change.
+fn with_own_copy(manifest: Value<'_>) -> Result<Json, ApiError> {
+    let Ok(mut copy) = serde_json::from_str::<serde_json::Value>(manifest.raw()) else {
+        return Ok(manifest.to_document());
+    };
+    if let Some(metadata) = copy.get_mut("metadata").and_then(serde_json::Value::as_object_mut) {
+        let annotations = metadata.entry("annotations").or_insert_with(|| serde_json::json!({}));
+        annotations.as_object_mut().map(|annotations| annotations.remove(LAST_APPLIED));
+    }
+    let annotations = with_member(
+        manifest.members_at(&["metadata", "annotations"]),
+        LAST_APPLIED,
+        &json_string(&format!("{copy}\n")),
+    );
+    let metadata = with_member(manifest.members_at(&["metadata"]), "annotations", &annotations);
+    Ok(Document::from_string(with_member(manifest.members(), "metadata", &metadata))?)
+}

@@ -1,0 +1,105 @@
+//! From a manifest's kind to its resource and schema, with no cluster to ask.
+
+use verdict_engine::schema::{Catalog, ResourceType, Schema};
+use verdict_engine::{PolicySet, Rule};
+use verdict_proto::{GroupVersionKind, GroupVersionResource};
+use verdict_value::Value;
+
+use crate::manifests::group_version;
+
+/// What the API server knows about a kind.
+#[derive(Clone)]
+pub struct Type<'a> {
+    pub kind: GroupVersionKind,
+    pub resource: GroupVersionResource,
+    pub namespaced: bool,
+    /// `None` if nothing describes the kind, so that the rest is a guess.
+    pub known: Option<&'a ResourceType>,
+}
+
+impl<'a> Type<'a> {
+    pub fn schema(&self) -> &'a Schema {
+        self.known.map_or(Schema::none(), ResourceType::schema)
+    }
+}
+
+/// The CRDs among some manifests, then those of a policy set, then the built-in kinds.
+pub struct Kinds<'a> {
+    definitions: Vec<(Catalog, Value<'a>)>,
+    set: Option<&'a PolicySet>,
+    rules: &'a [Rule],
+}
+
+impl<'a> Kinds<'a> {
+    /// `rules` are those of the policies, whose spelling of a resource is better than a guess.
+    pub fn new(
+        objects: impl IntoIterator<Item = Value<'a>>,
+        set: Option<&'a PolicySet>,
+        rules: &'a [Rule],
+    ) -> Self {
+        let crds =
+            objects.into_iter().filter(|object| object.str_at(&["kind"]) == "CustomResourceDefinition");
+        // A broken CRD describes nothing, as in a cluster.
+        let definitions = crds.filter_map(|crd| Some((Catalog::new(crd.to_document()).ok()?, crd))).collect();
+        Self { definitions, set, rules }
+    }
+
+    pub fn catalogs(&self) -> impl Iterator<Item = &Catalog> {
+        let own = self.definitions.iter().map(|(catalog, _)| catalog);
+        own.chain(self.set.map(PolicySet::definitions)).chain([Catalog::built_in()])
+    }
+
+    pub fn has_definitions(&self) -> bool {
+        !self.definitions.is_empty()
+    }
+
+    /// The CRD of a resource, if it is among the manifests.
+    pub fn definition(&self, resource: &GroupVersionResource) -> Option<Value<'a>> {
+        let describes =
+            |catalog: &Catalog| catalog.versions(&resource.group, &resource.resource).next().is_some();
+        self.definitions.iter().find(|(catalog, _)| describes(catalog)).map(|&(_, crd)| crd)
+    }
+
+    pub fn known(&self, api_version: &str, kind: &str) -> Option<&ResourceType> {
+        self.catalogs().find_map(|catalog| catalog.of_kind(api_version, kind))
+    }
+
+    pub fn of(&self, object: Value<'_>) -> Type<'_> {
+        let (api_version, kind) = (object.str_at(&["apiVersion"]), object.str_at(&["kind"]));
+        let (group, version) = group_version(api_version);
+        let known = self.known(api_version, kind);
+        let plural = known.map_or_else(|| self.guess_plural(group, kind), |known| known.plural.clone());
+        let looks_namespaced =
+            object.at(&["metadata", "namespace"]).is_some() || !kind.starts_with("Cluster");
+        Type {
+            kind: GroupVersionKind { group: group.into(), version: version.into(), kind: kind.into() },
+            resource: GroupVersionResource { group: group.into(), version: version.into(), resource: plural },
+            namespaced: known.map_or(looks_namespaced, |known| known.namespaced),
+            known,
+        }
+    }
+
+    /// The resources of a group that policies name, and that nothing describes.
+    pub fn undescribed(&self, group: &str) -> impl Iterator<Item = &'a str> {
+        let rules = self.rules.iter().filter(move |rule| rule.groups.iter().any(|listed| listed == group));
+        let is_described = move |plural: &str| {
+            self.catalogs().any(|catalog| catalog.versions(group, plural).next().is_some())
+        };
+        rules.flat_map(Rule::parents).filter(move |&plural| plural != "*" && !is_described(plural))
+    }
+
+    fn guess_plural(&self, group: &str, kind: &str) -> String {
+        let singular = kind.to_lowercase();
+        let usual = match singular.strip_suffix('y') {
+            Some(stem) if !stem.ends_with(['a', 'e', 'o', 'u']) => format!("{stem}ies"),
+            _ if ["s", "x", "z", "ch", "sh"].iter().any(|end| singular.ends_with(end)) => {
+                format!("{singular}es")
+            }
+            _ => format!("{singular}s"),
+        };
+        let is_plural =
+            |name: &&str| *name == usual || matches!(name.strip_prefix(&singular), Some("s" | "es"));
+        let unchanged = || self.undescribed(group).find(|name| *name == singular && singular.ends_with('s'));
+        self.undescribed(group).find(is_plural).or_else(unchanged).map_or(usual.clone(), str::to_owned)
+    }
+}

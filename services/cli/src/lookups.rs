@@ -1,0 +1,94 @@
+//! Where a command meets the engine's Needs: in a cluster if it has one, and in its inventory.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+
+use bytes::Bytes;
+use verdict_cluster::Cluster;
+use verdict_proto::fact::Answer;
+use verdict_proto::need::Question;
+use verdict_proto::{Fact, GroupVersionResource, Need, ObjectQuery};
+
+use crate::inventory::Inventory;
+
+/// A command is short, so its answers stay good. Past this many bytes of them it starts afresh.
+const MAX_REMEMBERED_BYTES: usize = 16 << 20;
+/// What a question and its place in the map are taken to cost.
+const ENTRY_BYTES: usize = 512;
+
+pub struct Lookups<'a> {
+    inventory: Inventory<'a>,
+    cluster: Option<&'a Cluster>,
+    answers: RefCell<HashMap<Need, Answer>>,
+    bytes: Cell<usize>,
+    /// How each schema that has been sent once is named from then on.
+    schemas: RefCell<HashMap<GroupVersionResource, Answer>>,
+}
+
+impl<'a> Lookups<'a> {
+    pub fn new(inventory: Inventory<'a>, cluster: Option<&'a Cluster>) -> Self {
+        Self {
+            inventory,
+            cluster,
+            answers: RefCell::default(),
+            bytes: Cell::new(0),
+            schemas: RefCell::default(),
+        }
+    }
+
+    pub fn has_schemas(&self) -> bool {
+        self.cluster.is_some() || self.inventory.kinds.has_definitions()
+    }
+
+    /// Whether a Namespace is among the files.
+    pub fn has_namespace(&self, name: &str) -> bool {
+        let query = ObjectQuery {
+            api_version: "v1".into(),
+            kind: "Namespace".into(),
+            namespace: String::new(),
+            name: name.into(),
+        };
+        matches!(self.inventory.answer(&Question::Object(query).into()), Answer::Found(_))
+    }
+
+    /// The digest of a resource's schema, if its text has been sent before.
+    pub fn sent_schema(&self, resource: &GroupVersionResource) -> Option<Fact> {
+        let answer = self.schemas.borrow().get(resource)?.clone();
+        Some(Fact::new(Question::Schema(resource.clone()).into(), answer))
+    }
+
+    pub async fn answer(&self, need: &Need) -> Answer {
+        if let Some(answer) = self.answers.borrow().get(need) {
+            return answer.clone();
+        }
+        let answer = match self.cluster {
+            None => self.inventory.answer(need),
+            // What the cluster lacks may be among the manifests, as a chart's own Namespace is.
+            Some(cluster) => match cluster.answer(need).await {
+                Answer::NotFound(_) => self.inventory.answer(need),
+                answer => answer,
+            },
+        };
+        self.remember(need, &answer);
+        answer
+    }
+
+    fn remember(&self, need: &Need, answer: &Answer) {
+        let (size, short) = match answer {
+            Answer::Found(json) => (json.len(), Some(json)),
+            Answer::NotFound(_) => (0, None),
+            Answer::Failed(_) | Answer::Digest(_) => return,
+        };
+        if let Some(Question::Schema(resource)) = &need.question {
+            let digest = |json: &Bytes| Answer::Digest(Bytes::copy_from_slice(blake3::hash(json).as_bytes()));
+            self.schemas.borrow_mut().insert(resource.clone(), short.map_or(Answer::NOT_FOUND, digest));
+        }
+        let mut answers = self.answers.borrow_mut();
+        if self.bytes.get() > MAX_REMEMBERED_BYTES {
+            answers.clear();
+            self.bytes.set(0);
+        }
+        self.bytes.update(|bytes| bytes + size + ENTRY_BYTES);
+        answers.insert(need.clone(), answer.clone());
+    }
+}

@@ -21,6 +21,7 @@ use tonic::Status;
 use tonic::body::Body;
 use verdict_proto::MAX_MESSAGE_BYTES;
 use verdict_proto::decision_service_client::DecisionServiceClient;
+use verdict_runtime::corked::Corked;
 use verdict_runtime::server::{MAX_FRAME_BYTES, READ_BUFFER_BYTES};
 use verdict_runtime::with_causes;
 
@@ -122,7 +123,7 @@ async fn handshake(
         .keep_alive_interval(PING_INTERVAL)
         .keep_alive_timeout(PING_LIMIT)
         .keep_alive_while_idle(true)
-        .handshake(TokioIo::new(stream))
+        .handshake(TokioIo::new(Corked::new(stream)))
         .await?;
     Ok((
         sender,

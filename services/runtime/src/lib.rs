@@ -2,6 +2,7 @@
 
 pub mod admin;
 pub mod certs;
+pub mod corked;
 pub mod lifecycle;
 pub mod logs;
 pub mod metrics;

@@ -20,6 +20,7 @@ use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
+use crate::corked::Corked;
 use crate::lifecycle::Lifecycle;
 use crate::metrics::{self, Counter, Labelled};
 use crate::tls::{Certificate, Live};
@@ -185,7 +186,7 @@ impl<H: Handler, F: Fn(Peer) -> H> Shared<F> {
         peer: Peer,
         is_h2: bool,
     ) {
-        let (stream, service) = (TokioIo::new(stream), TowerToHyperService::new((self.handler_for)(peer)));
+        let service = TowerToHyperService::new((self.handler_for)(peer));
         if is_h2 || self.protocol == Protocol::Grpc {
             let connection = http2::Builder::new(TokioExecutor::new())
                 .timer(TokioTimer::new())
@@ -196,7 +197,7 @@ impl<H: Handler, F: Fn(Peer) -> H> Shared<F> {
                 .initial_stream_window_size(STREAM_WINDOW_BYTES)
                 .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
                 .keep_alive_interval(PING_INTERVAL)
-                .serve_connection(stream, service);
+                .serve_connection(TokioIo::new(Corked::new(stream)), service);
             self.run(connection, Some(CONNECTION_AGE.mul_f64(0.8 + 0.4 * fastrand::f64())), |open| {
                 open.graceful_shutdown()
             })
@@ -207,7 +208,7 @@ impl<H: Handler, F: Fn(Peer) -> H> Shared<F> {
                 .auto_date_header(false)
                 .header_read_timeout(IDLE_LIMIT)
                 .max_buf_size(2 * MAX_HEADER_BYTES as usize)
-                .serve_connection(stream, service);
+                .serve_connection(TokioIo::new(stream), service);
             // HTTP/1.1 has no GOAWAY, and closing an idle connection can race with a request on it.
             self.run(connection, None, |open| open.graceful_shutdown()).await;
         }

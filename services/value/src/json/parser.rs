@@ -161,7 +161,7 @@ struct Recorder<'a> {
 struct Open {
     node: u32,
     values: u32,
-    /// One bit per key, by a cheap hash. Keys are compared only if two of them shared a bit.
+    /// One bit per key, by a cheap hash. A key is compared with the others only if its bit is taken.
     key_bits: u64,
     keys_may_repeat: bool,
     closer: u8,
@@ -179,7 +179,10 @@ impl Sink for Recorder<'_> {
         let bytes = self.text.as_bytes();
         let hash = (end - start) * 11 + usize::from(bytes[start + 1]) * 3 + usize::from(bytes[end - 2]);
         let bit = 1 << (hash % 64);
-        self.current.keys_may_repeat |= escaped | (self.current.key_bits & bit != 0);
+        if escaped || self.current.key_bits & bit != 0 {
+            self.current.keys_may_repeat =
+                escaped || self.current.keys_may_repeat || self.may_repeat(start, end);
+        }
         self.current.key_bits |= bit;
         self.push(Kind::String, start, end, escaped);
     }
@@ -231,6 +234,19 @@ impl Recorder<'_> {
             span: 1,
             packed: Node::pack(kind, slot),
         });
+    }
+
+    /// Whether the open object may already have this key. A large one is left to the sort that it gets anyway.
+    #[inline(never)]
+    fn may_repeat(&self, start: usize, end: usize) -> bool {
+        let (bytes, nodes) = (self.text.as_bytes(), &self.tape.nodes);
+        let mut earlier = self.current.node as usize + 1;
+        self.current.values as usize > UNINDEXED_CHILDREN
+            || (0..self.current.values).any(|_| {
+                let key = nodes[earlier];
+                earlier += 1 + nodes[earlier + 1].span as usize;
+                bytes[key.start as usize..key.end as usize] == bytes[start..end]
+            })
     }
 
     #[inline(never)]

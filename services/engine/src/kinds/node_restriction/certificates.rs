@@ -1,11 +1,8 @@
 //! Certificates: a node asks only for its own identity, or for that of a Pod that runs on it.
 
-use base64::Engine as _;
 use verdict_value::Value;
-use x509_parser::certification_request::X509CertificationRequest;
-use x509_parser::der_parser::asn1_rs::Tag;
-use x509_parser::prelude::FromDer;
 
+use super::common_name::common_name;
 use super::mirror_pod::MIRROR_ANNOTATION;
 use super::{Kubelet, NODE_PREFIX};
 use crate::check::Halt;
@@ -58,24 +55,4 @@ impl Kubelet<'_, '_> {
         }
         Ok(())
     }
-}
-
-/// The name that the signer would put in the certificate: the last common name in the first PEM block.
-fn common_name(encoded: &str) -> Option<String> {
-    let text = base64::engine::general_purpose::STANDARD.decode(encoded).ok()?;
-    // Go skips a block that is not well formed, where PEM libraries are lenient. Reading another block than
-    // the signer does would be a hole, so the first one must be exactly what Go accepts.
-    let text = String::from_utf8_lossy(&text);
-    let lines = text.lines().map(|line| line.trim_end_matches([' ', '\t']));
-    let lines: Vec<&str> = lines.skip_while(|line| !line.starts_with("-----BEGIN ")).collect();
-    let ["-----BEGIN CERTIFICATE REQUEST-----", rest @ ..] = lines.as_slice() else { return None };
-    let body = &rest[..rest.iter().position(|&line| line == "-----END CERTIFICATE REQUEST-----")?];
-    let is_header = |line: &&&str| line.contains(':') && !line.contains("-----");
-    let body = body.iter().skip_while(is_header).flat_map(|line| line.split([' ', '\t']));
-    let der = base64::engine::general_purpose::STANDARD.decode(body.collect::<String>()).ok()?;
-    let (_, request) = X509CertificationRequest::from_der(&der).ok()?;
-    let name = request.certification_request_info.subject.iter_common_name().last()?.attr_value();
-    let is_text =
-        matches!(name.tag(), Tag::PrintableString | Tag::Utf8String | Tag::Ia5String | Tag::T61String);
-    String::from_utf8(name.data.to_vec()).ok().filter(|_| is_text)
 }

@@ -2,6 +2,7 @@
 //! Kubernetes 1.34's NodeRestriction plugin.
 
 mod certificates;
+mod common_name;
 pub mod labels;
 mod mirror_pod;
 mod token;

@@ -60,15 +60,23 @@ impl<'a> Kubelet<'a, '_> {
             return Ok(true);
         }
         // The API server fills its own audiences into a request that had none.
-        if !audiences.is_empty() && self.are_api_audiences(audiences, api_audiences)? {
-            candidates.push("");
+        let is_default = self.are_api_audiences(audiences, api_audiences);
+        match is_default {
+            Ok(true) => candidates.push(""),
+            Err(Halt::Waiting) => return is_default,
+            _ => {}
         }
-        if candidates.is_empty() || projects(pod, &candidates) {
+        // While the API audiences are unknown, a request for another one can still pass.
+        any(vec![self.passes(pod, &candidates), is_default.map(|_| false)])
+    }
+
+    fn passes(&self, pod: Value<'a>, candidates: &[&str]) -> Result<bool, Halt> {
+        if candidates.is_empty() || projects(pod, candidates) {
             return Ok(!candidates.is_empty());
         }
         let offers: Vec<_> = pod
             .items_at(&["spec", "volumes"])
-            .map(|volume| self.driver_offers(pod, volume, &candidates))
+            .map(|volume| self.driver_offers(pod, volume, candidates))
             .collect();
         let all_found = !offers.contains(&Ok(None));
         if any(offers.into_iter().map(|offer| offer.map(|found| found == Some(true))).collect())? {
@@ -78,6 +86,9 @@ impl<'a> Kubelet<'a, '_> {
     }
 
     fn are_api_audiences(&self, audiences: &[&str], configured: &[String]) -> Result<bool, Halt> {
+        if audiences.is_empty() {
+            return Ok(false);
+        }
         if !configured.is_empty() {
             return Ok(audiences == configured);
         }

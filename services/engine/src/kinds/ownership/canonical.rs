@@ -9,13 +9,13 @@ use verdict_value::{Document, JsonError, Kind, Quantity, Value, with_stack};
 /// Maps whose keys are users' own, and so say nothing by their name.
 const FREE_MAPS: [&str; 6] =
     ["nodeSelector", "matchLabels", "labels", "annotations", "volumeAttributes", "options"];
-const DROPPED_WHEN_EMPTY: [&str; 6] =
-    ["nodeName", "workingDir", "subPath", "subPathExpr", "medium", "hostIP"];
+const DROPPED_WHEN_EMPTY: [&str; 7] =
+    ["nodeName", "workingDir", "subPath", "subPathExpr", "medium", "hostIP", "protocol"];
 
 /// The canonical form of a whole object.
 pub fn object(object: Value<'_>, kind: &str) -> Result<Document<'static>, JsonError> {
-    let mut writer = Writer { json: Vec::with_capacity(object.raw().len()), kind, host_network: false };
-    writer.host_network = object.is_true_at(&["spec", "hostNetwork"]);
+    let host_network = object.is_true_at(&["spec", "hostNetwork"]);
+    let mut writer = Writer { json: Vec::with_capacity(object.raw().len()), kind, host_network };
     writer.value(object, At::Root);
     Ok(Document::parse(&writer.json)?.into_owned())
 }
@@ -124,6 +124,8 @@ impl Writer<'_> {
             ("null", _) => true,
             (_, "managedFields") if at == At::Metadata => true,
             ("false", "readOnly") | ("0", "hostPort") => drops_zeroes,
+            // A container's own restartPolicy is a pointer, and keeps its zero.
+            ("\"\"", "restartPolicy") => drops_zeroes && at == At::Spec,
             ("\"\"", _) => drops_zeroes && DROPPED_WHEN_EMPTY.contains(&key),
             _ => value.kind() == Kind::Array && value.is_empty(),
         }

@@ -22,6 +22,8 @@ use pod::PodRules;
 
 /// In a path, the name of the main container.
 const MAIN: &str = "$main";
+/// How much of a key or name a path shows. It is copied into every path below it, and no label's key is longer.
+const MAX_STEP_BYTES: usize = 320;
 
 /// The fields of a created object that admission must leave as the controller asked for them.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -271,7 +273,7 @@ fn step<'a>((path, sides): Place<'a>, segment: &Segment) -> Vec<Place<'a>> {
         if prefix.is_empty() { containers().map(|list| list.items().len()).max().unwrap_or(0) } else { 0 };
     let place = |key: &str, values| {
         let mut path = path.clone();
-        push_key(&mut path, key);
+        push_key(&mut path, &shorten(key, MAX_STEP_BYTES));
         (path, values)
     };
     let entries = keys.into_iter().map(|key| place(key, sides.map(|side| side?.get(key))));

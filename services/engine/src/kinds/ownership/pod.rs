@@ -1,12 +1,13 @@
 //! What a Pod's other containers may not take from its main one: variables, ports, mounts and volumes.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 use verdict_value::Value;
+use verdict_value::text::shorten;
 
-use super::{Pair, node_labels};
+use super::{MAX_STEP_BYTES, Pair, node_labels};
 use crate::decision::Cause;
 use crate::load::{Manifest, Problem};
 use crate::path::{key_text, push_item};
@@ -179,12 +180,14 @@ impl PodRules {
             |volume: Value<'_>| self.reserved.volumes.iter().any(|name| name == name_of(volume));
         let reserved =
             [pair.desired, pair.admitted].map(|pod| items(pod.get("spec"), "volumes", is_reserved));
-        let owners: HashSet<_> =
-            reserved[0].iter().map(|&volume| (claim_of(volume), name_of(volume))).collect();
+        let mut owners = HashMap::<&str, BTreeSet<&str>>::new();
+        for &volume in &reserved[0] {
+            owners.entry(claim_of(volume)).or_default().insert(name_of(volume));
+        }
         for volume in
             pair.admitted.items_at(&["spec", "volumes"]).filter(|&volume| !claim_of(volume).is_empty())
         {
-            if owners.iter().any(|&(claim, name)| claim == claim_of(volume) && name != name_of(volume)) {
+            if owners.get(claim_of(volume)).into_iter().flatten().any(|&name| name != name_of(volume)) {
                 pair.findings.forbid(
                     item_path("spec.volumes", "name", name_of(volume)),
                     "uses the claim of a reserved volume",
@@ -255,7 +258,7 @@ fn claim_of(volume: Value<'_>) -> &str {
 
 fn item_path(list: &str, key: &str, value: &str) -> String {
     let mut path = list.to_owned();
-    push_item(&mut path, [(key, value)]);
+    push_item(&mut path, [(key, &*shorten(value, MAX_STEP_BYTES))]);
     path
 }
 

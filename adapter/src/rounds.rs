@@ -91,26 +91,33 @@ impl<D: Decider> Rounds<'_, D> {
             );
         }
         // A schema that was named by its digest is now sent whole.
-        facts.answers.retain(|fact| fact.need.as_ref().is_none_or(|answered| !needs.contains(answered)));
+        facts.answers.retain(|fact| {
+            !matches!((&fact.answer, &fact.need), (Some(Answer::Digest(_)), Some(need)) if needs.contains(need))
+        });
         needs.truncate(MAX_FACTS.saturating_sub(facts.answers.len()));
         // A quarter of the time is kept for the service to say what follows from a lookup that failed.
         let give_up = self.deadline - self.deadline.saturating_duration_since(Instant::now()) / 4;
         let answers = join_all(needs.iter().map(|need| self.look_up(need, give_up))).await;
+        let mut bytes = prost::Message::encoded_len(&facts);
         for (need, mut answer) in needs.into_iter().zip(answers) {
             if let Answer::Found(json) = &mut answer {
                 if is_about_secrets(&need) && !parts.contains(&Part::SecretValues) {
                     *json = mask(json)
                         .map_err(|error| Status::internal(format!("a Secret is not JSON: {error}")))?;
-                    review.request.omitted.push(Part::SecretValues.into());
+                    let omitted = &mut review.request.omitted;
+                    omitted.retain(|&part| part != Part::SecretValues as i32);
+                    omitted.push(Part::SecretValues.into());
                 }
-                if prost::Message::encoded_len(&facts) + json.len() > MAX_FACT_BYTES {
+                if bytes + json.len() > MAX_FACT_BYTES {
                     answer = Answer::Failed(format!(
                         "the facts of this request take more than {} MiB",
                         MAX_FACT_BYTES >> 20
                     ));
                 }
             }
-            facts.answers.push(Fact::new(need, answer));
+            let fact = Fact::new(need, answer);
+            bytes += prost::Message::encoded_len(&fact);
+            facts.answers.push(fact);
         }
         facts.last_round = is_last || facts.answers.len() >= MAX_FACTS;
         review.request.facts = Some(facts);

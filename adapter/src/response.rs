@@ -93,13 +93,15 @@ pub fn encode(subject: Subject<'_>, decision: &Decision) -> Vec<u8> {
 }
 
 /// For the reason Invalid kubectl prints the causes and drops the message, so they must say everything.
+/// Otherwise only programs read them, and a path stays as it is.
 fn causes(decision: &Decision) -> Vec<Cause<'_>> {
+    let is_printed = decision.reason == "Invalid";
     let violations = decision.violations.iter().map(|violation| Cause {
         reason: &violation.r#type,
-        field: printable(&violation.field),
+        field: if is_printed { printable(&violation.field) } else { Cow::from(&violation.field) },
         message: [&printable(&violation.message), " (policy ", &violation.policy, ")"].concat(),
     });
-    let advice = decision.advice.iter().filter(|_| decision.reason == "Invalid");
+    let advice = decision.advice.iter().filter(|_| is_printed);
     violations
         .chain(advice.map(|line| Cause { reason: "", field: "".into(), message: line.clone() }))
         .collect()

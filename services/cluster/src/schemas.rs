@@ -14,7 +14,7 @@ use crate::{ApiError, Cluster, Target, prune};
 
 /// A built-in schema changes only when the API server is upgraded.
 const BUILT_IN_FRESH_FOR: Duration = Duration::from_secs(5 * 60);
-/// How long a CRD is trusted while no watch says whether it has changed.
+/// How long a CRD is trusted while no watch says whether it has changed, and how long the lack of a schema is.
 const UNWATCHED_FRESH_FOR: Duration = Duration::from_secs(1);
 const MAX_CACHE_BYTES: u64 = 32 << 20;
 
@@ -27,7 +27,9 @@ pub struct Schemas {
 
 impl Default for Schemas {
     fn default() -> Self {
-        let weigh = |_: &GroupVersionResource, fetched: &Arc<Fetched>| fetched.text.len().max(1024) as u32;
+        let weigh = |_: &GroupVersionResource, fetched: &Arc<Fetched>| {
+            fetched.text.as_ref().map_or(0, Bytes::len).max(1024) as u32
+        };
         Self {
             cache: Cache::builder().max_capacity(MAX_CACHE_BYTES).weigher(weigh).build(),
             definitions: OnceLock::new(),
@@ -37,8 +39,10 @@ impl Default for Schemas {
 }
 
 struct Fetched {
-    text: Bytes,
-    digest: Bytes,
+    /// `None` if the cluster publishes no schema, as an aggregated API may not.
+    text: Option<Bytes>,
+    /// How the schema is named to the service.
+    answer: Answer,
     at: Instant,
     /// For a CRD: its name, and its uid and generation.
     definition: Option<(String, String)>,
@@ -47,6 +51,7 @@ struct Fetched {
 impl Schemas {
     fn fresh(&self, resource: &GroupVersionResource) -> Option<Arc<Fetched>> {
         self.cache.get(resource).filter(|fetched| match &fetched.definition {
+            None if fetched.text.is_none() => fetched.at.elapsed() < UNWATCHED_FRESH_FOR,
             None => fetched.at.elapsed() < BUILT_IN_FRESH_FOR,
             Some((name, generation)) => {
                 let is_current = self.definitions.get().and_then(|watched| watched.has(name, generation));
@@ -78,27 +83,27 @@ impl Cluster {
     }
 
     pub(crate) fn known_schema(&self, resource: &GroupVersionResource) -> Option<Answer> {
-        Some(Answer::Digest(self.0.schemas.fresh(resource)?.digest.clone()))
+        Some(self.0.schemas.fresh(resource)?.answer.clone())
     }
 
     pub(crate) async fn schema(&self, resource: &GroupVersionResource) -> Result<Option<Bytes>, ApiError> {
         let schemas = &self.0.schemas;
         let known = || schemas.fresh(resource).map(|fetched| fetched.text.clone());
         if let Some(text) = known() {
-            return Ok(Some(text));
+            return Ok(text);
         }
         let _fetching = schemas.fetching.lock().await;
         if let Some(text) = known() {
-            return Ok(Some(text));
+            return Ok(text);
         }
-        let Some((text, definition)) = self.fetch_schema(resource).await? else { return Ok(None) };
-        let (digest, text) =
-            (Bytes::copy_from_slice(blake3::hash(text.as_bytes()).as_bytes()), Bytes::from(text));
-        schemas.cache.insert(
-            resource.clone(),
-            Arc::new(Fetched { text: text.clone(), digest, at: Instant::now(), definition }),
-        );
-        Ok(Some(text))
+        let (text, definition) = self.fetch_schema(resource).await?.unzip();
+        let text = text.map(Bytes::from);
+        let digest = |text: &Bytes| Answer::Digest(Bytes::copy_from_slice(blake3::hash(text).as_bytes()));
+        let answer = text.as_ref().map_or(Answer::NOT_FOUND, digest);
+        let fetched =
+            Fetched { text: text.clone(), answer, at: Instant::now(), definition: definition.flatten() };
+        schemas.cache.insert(resource.clone(), Arc::new(fetched));
+        Ok(text)
     }
 
     async fn fetch_schema(

@@ -84,7 +84,7 @@ struct FederatedQuota;
 impl Check for FederatedQuota {
     fn judge(&self, context: &Context<'_>, findings: &mut Findings) -> Result<(), Halt> {
         let Some(quota) = context.request.object else { return Ok(()) };
-        Review { findings }.quota(quota);
+        Review { findings }.quota(quota, context.input.quick)?;
         if let Some(old) = context.request.old_object
             && !findings.breaches.is_empty()
             && quota.at(&["metadata", "deletionTimestamp"]).is_some()
@@ -117,7 +117,7 @@ struct Review<'a> {
 }
 
 impl Review<'_> {
-    fn quota(&mut self, quota: Value<'_>) {
+    fn quota(&mut self, quota: Value<'_>, quick: bool) -> Result<(), Halt> {
         if quota.str_at(&["metadata", "name"]).len() > MAX_NAME_BYTES {
             self.invalid(
                 format_args!("metadata.name"),
@@ -142,6 +142,10 @@ impl Review<'_> {
                         format_args!("is assigned, but spec.overall has no such resource"),
                     );
                 } else if let Some(amount) = amount {
+                    // No real quota needs more than 128 bits, and wider sums are too slow for a shared thread.
+                    if quick && amount.nanos().is_none() {
+                        return Err(Halt::Slow);
+                    }
                     let sum = assigned.entry(name).or_insert(Quantity::ZERO);
                     // Amounts are bounded well below what `checked_add` takes.
                     *sum = sum.checked_add(&amount).unwrap_or(amount);
@@ -169,6 +173,7 @@ impl Review<'_> {
                 self.resource_list(status.get(list), format_args!("{path}.{list}"));
             }
         }
+        Ok(())
     }
 
     fn cluster_name<'v>(&mut self, holder: Value<'v>, path: fmt::Arguments<'_>) -> &'v str {

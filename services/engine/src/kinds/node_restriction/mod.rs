@@ -54,7 +54,7 @@ impl Spec for NodeRestrictionSpec {
         };
         let rule = |group, resources: &[&str]| Rule::new(&Operation::WRITES, group, resources);
         let objects = vec![
-            rule("", &["pods/*", "nodes/*", "persistentvolumeclaims/*", "serviceaccounts/token"]),
+            rule("", &["pods/*", "nodes/*", "persistentvolumeclaims/*"]),
             rule("coordination.k8s.io", &["leases/*"]),
             rule("storage.k8s.io", &["csinodes/*"]),
             rule("resource.k8s.io", &["resourceslices/*"]),
@@ -63,7 +63,8 @@ impl Spec for NodeRestrictionSpec {
         let wanted = self.api_audiences.is_empty().then_some(Wanted::Fixed(Need::Audiences));
         // A node with no name is refused whatever it writes, but that is not worth a webhook on every resource.
         let nameless = Route { unregistered: true, ..route(vec![rule("*", &["*/*"])], Vec::new()) };
-        let routes = vec![route(objects, wanted.into_iter().collect()), nameless];
+        let tokens = route(vec![rule("", &["serviceaccounts/token"])], wanted.into_iter().collect());
+        let routes = vec![route(objects, Vec::new()), tokens, nameless];
         Ok(Policy::new(
             Self::KIND,
             site.manifest.name(),

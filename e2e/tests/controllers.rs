@@ -1,0 +1,197 @@
+//! Karmada's quotas, and controllers that call the service themselves: the Rust and the Go example.
+
+mod stand_in;
+
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
+use serde_json::{Value, json};
+use tokio::process::Command;
+use verdict_e2e::{ControlPlane, Output, Server, Site, arg, eventually, holds, in_repository, program, run};
+
+const QUOTA_CRD: &str = "
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: federatedresourcequotas.policy.karmada.io}
+spec:
+  group: policy.karmada.io
+  names: {kind: FederatedResourceQuota, plural: federatedresourcequotas}
+  scope: Namespaced
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}
+";
+
+const INJECTED: &str = "spec.containers[name=agent].volumeMounts[mountPath=/opt/kandev/agentctl]";
+
+/// A service with all the ready policies.
+async fn ready_service() -> (Site, Server) {
+    let site = Site::new("").await;
+    let service = site.service(&["--policies", &arg(in_repository("deploy/policies"))]).await;
+    (site, service)
+}
+
+fn pod(name: &str) -> Value {
+    let mounts = json!([{ "name": "kandev-runtime", "mountPath": "/opt/kandev" }]);
+    json!({
+        "apiVersion": "v1", "kind": "Pod", "metadata": { "name": name },
+        "spec": {
+            "containers": [{ "name": "agent", "image": "agent", "volumeMounts": mounts }],
+            "volumes": [{ "name": "kandev-runtime", "emptyDir": { "sizeLimit": "1024Mi" } }],
+        },
+    })
+}
+
+fn quota(name: &str, second_share: &str) -> Value {
+    let shares = [("east", "6"), ("west", second_share)]
+        .map(|(name, cpu)| json!({ "clusterName": name, "hard": { "cpu": cpu } }));
+    json!({
+        "apiVersion": "policy.karmada.io/v1alpha1", "kind": "FederatedResourceQuota",
+        "metadata": { "name": name, "finalizers": ["example.com/hold"] },
+        "spec": { "overall": { "cpu": "10" }, "staticAssignments": shares },
+    })
+}
+
+#[tokio::test]
+async fn quotas_add_up_and_a_controller_catches_what_was_injected() {
+    let (plane, (site, mut service)) = tokio::join!(ControlPlane::start(&[]), ready_service());
+    plane.define(QUOTA_CRD).await;
+    plane.apply(&quota("from-before", "5").to_string()).await.unwrap();
+    let _adapter = site.registered_adapter("production", &[&service], &plane, &[]).await;
+    a_quota_that_does_not_add_up_is_refused(&plane).await;
+
+    inject_mounts(&plane, &site).await;
+    let url = service.url();
+    let create = async |name: &str| {
+        let example = verdict_e2e::verdict().with_file_name("examples").join("controller");
+        let args = [
+            &url,
+            &arg(site.path("pki/clusters/production")),
+            "kandev",
+            &site.write("pod.json", pod(name).to_string()),
+        ];
+        let output = run(Command::new(example).args(args).env("KUBECONFIG", &plane.kubeconfig), "").await;
+        (output.result(), plane.get(&format!("/api/v1/namespaces/default/pods/{name}")).await)
+    };
+    let (result, kept) = create("harmless").await;
+    assert_eq!(result.unwrap(), "kept Pod harmless\n");
+    assert_eq!(kept["spec"]["containers"][0]["volumeMounts"][1]["mountPath"], "/etc/injected");
+    assert!(kept["spec"]["schedulingGates"].is_null(), "{kept}");
+
+    let (result, gone) = create("shadowed").await;
+    assert!(
+        result.as_ref().is_err_and(|error| error.contains(INJECTED)) && gone.is_null(),
+        "{result:?} {gone}"
+    );
+
+    service.process.kill();
+    let (result, gone) = create("unchecked").await;
+    assert!(
+        result.as_ref().is_err_and(|error| error.contains("no verdict")) && gone.is_null(),
+        "{result:?} {gone}"
+    );
+}
+
+async fn a_quota_that_does_not_add_up_is_refused(plane: &ControlPlane) {
+    let too_much = quota("team", "4001m").to_string();
+    let denial = eventually("the webhook is called", async || {
+        let result = plane.kubectl_with_input(&["create", "--dry-run=server", "-f", "-"], &too_much).await;
+        result.err().ok_or("allowed".to_owned())
+    })
+    .await;
+    assert!(denial.contains("spec.overall[cpu]: 10 is less than the 10.001 that is assigned"), "{denial}");
+    plane.apply(&quota("team", "4000m").to_string()).await.unwrap();
+    assert!(plane.apply(&too_much).await.unwrap_err().contains("spec.overall[cpu]"));
+
+    // One that was stored before there was a policy can still be removed.
+    let stored = "federatedresourcequota/from-before";
+    plane.kubectl(&["delete", stored, "--wait=false"]).await.unwrap();
+    plane
+        .kubectl(&["patch", stored, "--type=merge", "-p", r#"{"metadata":{"finalizers":null}}"#])
+        .await
+        .unwrap();
+    assert!(plane.kubectl(&["get", stored]).await.unwrap_err().contains("NotFound"));
+}
+
+/// Registers a mutating webhook that mounts a volume in every Pod, and in `shadowed` over the controller's binary.
+async fn inject_mounts(plane: &ControlPlane, site: &Site) {
+    let address = stand_in::serve(site, |_, mut review| {
+        let request = review["request"].take();
+        let path = if request["name"] == "shadowed" { "/opt/kandev/agentctl" } else { "/etc/injected" };
+        let patch = json!([
+            { "op": "add", "path": "/spec/volumes/-", "value": { "name": "injected", "emptyDir": {} } },
+            { "op": "add", "path": "/spec/containers/0/volumeMounts/-", "value": { "name": "injected", "mountPath": path } },
+        ]);
+        let patch = STANDARD.encode(patch.to_string());
+        review["response"] = json!({ "uid": request["uid"], "allowed": true, "patchType": "JSONPatch", "patch": patch });
+        Some(review)
+    })
+    .await;
+    let bundle = STANDARD.encode(std::fs::read(site.path("pki/ca.crt")).unwrap());
+    let configuration = json!({
+        "apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfiguration", "metadata": { "name": "injector" },
+        "webhooks": [{
+            "name": "injector.example.com", "sideEffects": "None", "admissionReviewVersions": ["v1"],
+            "clientConfig": { "url": format!("https://{address}"), "caBundle": bundle },
+            "rules": [{ "apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"] }],
+        }],
+    });
+    plane.apply(&configuration.to_string()).await.unwrap();
+    eventually("the injector is called", async || {
+        let args = ["create", "--dry-run=server", "--output=json", "-f", "-"];
+        let admitted = plane.kubectl_with_input(&args, &pod("probe").to_string()).await?;
+        holds(admitted.contains("/etc/injected"), admitted)
+    })
+    .await;
+}
+
+/// Builds `examples/go` from Debian's libraries, which `.ci/install-go` installs, and returns the program.
+async fn build_go_example(site: &Site) -> String {
+    // The generate step finds the API's files at ../../proto.
+    let folder = site.path("go/src/example.com/admitted");
+    for name in ["main.go", "buf.gen.yaml"] {
+        let content = std::fs::read(in_repository("examples/go").join(name)).unwrap();
+        site.write(&arg(folder.join(name)), content);
+    }
+    std::os::unix::fs::symlink(in_repository("proto"), site.path("go/src/proto")).unwrap();
+    let path = format!("{}:{}", arg(program("buf").parent().unwrap()), std::env::var("PATH").unwrap());
+    let libraries = format!("{}:/usr/share/gocode", arg(site.path("go")));
+    let env = [("PATH", &*path), ("GOPATH", &libraries), ("GO111MODULE", "off"), ("CGO_ENABLED", "0")];
+    for (name, args) in
+        [("go", &["generate"][..]), ("go", &["build"]), ("go", &["vet"]), ("gofmt", &["-d", "main.go"])]
+    {
+        let output = run(Command::new(program(name)).args(args).current_dir(&folder).envs(env), "").await;
+        assert_eq!(output.result(), Ok(String::new()), "{name} {args:?}");
+    }
+    arg(folder.join("admitted"))
+}
+
+#[tokio::test]
+async fn the_go_example_makes_the_same_call() {
+    let (site, mut service) = ready_service().await;
+    let example = build_go_example(&site).await;
+    let address = service.endpoint.address.to_string();
+    let ask = async |mount_path: &str| {
+        let mut admitted = pod("task");
+        let mounts = admitted["spec"]["containers"][0]["volumeMounts"].as_array_mut().unwrap();
+        mounts.push(json!({ "name": "injected", "mountPath": mount_path }));
+        let files = [("desired.json", pod("task")), ("admitted.json", admitted)];
+        let files = files.map(|(name, object)| site.write(name, object.to_string()));
+        let flags = [
+            "-service",
+            &address,
+            "-tls-dir",
+            &arg(site.path("pki/clusters/staging")),
+            "-main-container=agent",
+        ];
+        let Output { code, stdout, stderr } = run(Command::new(&example).args(flags).args(files), "").await;
+        (code, stdout + &stderr)
+    };
+    assert_eq!(ask("/etc/injected").await, (Some(0), "allowed\n".to_owned()));
+    let (code, text) = ask("/opt/kandev/agentctl").await;
+    assert!(code == Some(1) && text.contains(INJECTED), "{code:?} {text}");
+    service.process.kill();
+    let (code, text) = ask("/etc/injected").await;
+    assert!(code == Some(2) && text.contains("no verdict"), "{code:?} {text}");
+}

@@ -1,0 +1,197 @@
+//! What the adapter finds out in its own cluster: Namespaces, scaled objects and schemas. The policy set has no CRD.
+
+mod accounts;
+
+use accounts::{refused, rule};
+use serde_json::{Value, json};
+use verdict_e2e::fixtures::{CACHE_CRD, cache, cache_policy, cache_update, review};
+use verdict_e2e::{ControlPlane, Server, Site, eventually, holds};
+
+const BUILT_IN_POLICY: &str = "---
+apiVersion: verdict.dev/v1
+kind: UpdatePolicy
+metadata: {name: pinned}
+spec:
+  resources: [deployments.apps]
+  objectSelector: {matchLabels: {pinned: 'true'}}
+";
+
+/// The next version of the CRD, with a new amount that has a default.
+fn upgraded_crd() -> String {
+    let pattern = "'^[0-9.]+([KMGTPE]i|[numkMGTPE])?$'";
+    let types = "x-kubernetes-int-or-string: true, anyOf: [{type: integer}, {type: string}]";
+    let workers = "\n                image: {type: string}";
+    CACHE_CRD.replace(
+        workers,
+        &format!("{workers}\n                buffer: {{{types}, pattern: {pattern}, default: 1Gi}}"),
+    )
+}
+
+/// A cluster, and its adapter.
+struct Member {
+    plane: ControlPlane,
+    adapter: Server,
+}
+
+impl Member {
+    /// Its adapter has these verbs on Namespaces.
+    async fn join(site: &Site, service: &Server, name: &str, namespace_verbs: &str) -> Self {
+        let plane = ControlPlane::start(&[]).await;
+        plane.define(CACHE_CRD).await;
+        plane.apply(&cache("default", "hot").to_string()).await.unwrap();
+        let rules = [
+            rule("", "namespaces", namespace_verbs),
+            rule("apiextensions.k8s.io", "customresourcedefinitions", "get list watch"),
+            rule("apps", "deployments", "get"),
+        ];
+        let adapter = accounts::adapter(site, name, service, &plane, &rules).await;
+        let member = Self { plane, adapter };
+        eventually("the webhook is called", async || {
+            refused(member.try_edit(json!({ "engine": "lfu" })).await, &["spec.engine: may not change"])
+        })
+        .await;
+        member
+    }
+
+    async fn try_edit(&self, spec: Value) -> Result<String, String> {
+        let patch = json!({ "spec": spec }).to_string();
+        self.plane.kubectl(&["patch", "cache/hot", "--dry-run=server", "--type=merge", "-p", &patch]).await
+    }
+
+    /// The adapter's response to an update that the API server did not send, so that no selector kept it back.
+    async fn review(&self, request: &Value) -> Value {
+        let secret = self.plane.get("/api/v1/namespaces/verdict-system/secrets/verdict-webhook-tls").await;
+        let authorities = base64::Engine::decode(
+            &base64::prelude::BASE64_STANDARD,
+            secret["data"]["ca.crt"].as_str().unwrap(),
+        );
+        let endpoint = verdict_e2e::Endpoint::trusting(self.adapter.endpoint.address, &authorities.unwrap());
+        endpoint.post("/validate", review(request)).await.unwrap().response()
+    }
+
+    async fn lookups(&self, result: &str) -> f64 {
+        self.adapter.metric("verdict_adapter_lookups_total", &[&format!("\"{result}")]).await
+    }
+}
+
+#[tokio::test]
+async fn each_adapter_answers_for_its_own_cluster() {
+    let policies = [
+        cache_policy("caches", "mutable: [spec.workers, spec.image]"),
+        cache_policy("frozen", "guard: [spec.image], namespaceSelector: {matchLabels: {frozen: 'true'}}"),
+        cache_policy("misspelt", "guard: [spec.engnie]"),
+        BUILT_IN_POLICY.to_owned(),
+    ];
+    let site = Site::new(&policies.concat()).await;
+    let service = site.service(&[]).await;
+    let (production, staging) = tokio::join!(
+        Member::join(&site, &service, "production", "get list watch"),
+        Member::join(&site, &service, "staging", "get"),
+    );
+
+    production.try_edit(json!({ "size": "2048Mi", "workers": 2 })).await.unwrap();
+    a_path_that_only_the_cluster_can_fault_is_reported(&service).await;
+    a_namespace_selector_follows_the_labels(&production).await;
+    a_miss_is_confirmed_with_the_api_server(&production, &staging).await;
+    a_built_in_resource_is_judged_by_the_clusters_schema_and_scaled_by_its_labels(&production).await;
+    an_upgraded_crd_takes_effect_in_its_own_cluster(&production, &staging).await;
+}
+
+async fn a_path_that_only_the_cluster_can_fault_is_reported(service: &Server) {
+    let line = service.logged(&["\"cluster\":\"production\"", "\"policy\":\"misspelt\""]).await;
+    assert!(line["mistake"].as_str().unwrap().contains("did you mean spec.engine?"), "{line}");
+    let metric =
+        async |policy| service.metric("verdict_policy_schema_mistakes", &["production", policy]).await;
+    assert_eq!((metric("misspelt").await, metric("frozen").await), (1.0, 0.0));
+}
+
+async fn a_namespace_selector_follows_the_labels(member: &Member) {
+    let edit = json!({ "image": "cache:2" });
+    for (label, is_frozen) in [("frozen=true", true), ("frozen-", false)] {
+        member.plane.kubectl(&["label", "namespace", "default", label]).await.unwrap();
+        eventually("the API server and the adapter have both seen the label", async || {
+            let result = member.try_edit(edit.clone()).await;
+            if is_frozen {
+                refused(result, &["UpdatePolicy \"frozen\""])?
+            } else {
+                result.map(drop)?
+            };
+            let before = member.lookups("").await;
+            let response = member.review(&cache_update(edit.clone())).await;
+            holds(response["allowed"] == !is_frozen, response)?;
+            holds(member.lookups("").await == before, "the Namespace or the schema was looked up")
+        })
+        .await;
+    }
+}
+
+async fn a_miss_is_confirmed_with_the_api_server(watching: &Member, unwatched: &Member) {
+    let mut request = cache_update(json!({ "image": "cache:2" }));
+    request["namespace"] = "new".into();
+    let before = watching.lookups("not_found").await;
+    let response = watching.review(&request).await;
+    assert!(response["status"]["message"].as_str().unwrap().contains("\"new\" was not found"), "{response}");
+    assert_eq!(watching.lookups("not_found").await - before, 1.0);
+
+    // This adapter may not watch, so its cache misses every time.
+    unwatched.adapter.logged(&["cannot watch", "resources: [namespaces], verbs: [list, watch]"]).await;
+    unwatched.plane.kubectl(&["create", "namespace", "new"]).await.unwrap();
+    assert_eq!(unwatched.review(&request).await["allowed"], true);
+    unwatched.plane.kubectl(&["label", "namespace", "new", "frozen=true"]).await.unwrap();
+    assert_eq!(unwatched.review(&request).await["status"]["code"], 403);
+}
+
+async fn a_built_in_resource_is_judged_by_the_clusters_schema_and_scaled_by_its_labels(member: &Member) {
+    let kubectl = async |command: &str| member.plane.kubectl(&Vec::from_iter(command.split(' '))).await;
+    let missing = member.lookups("not_found").await;
+    kubectl("create deployment web --image=web").await.unwrap();
+    kubectl("set resources deployment/web --limits=memory=1Gi").await.unwrap();
+    kubectl("scale deployment/web --replicas=2").await.unwrap();
+    kubectl("label deployment/web pinned=true").await.unwrap();
+    let scaled = kubectl("scale deployment/web --replicas=3").await;
+    refused(scaled, &["UpdatePolicy \"pinned\"", "spec.replicas: may not change from 2 to 3"]).unwrap();
+    kubectl("set resources deployment/web --limits=memory=1073741824").await.unwrap();
+    refused(kubectl("set image deployment/web web=other").await, &["containers[name=web].image"]).unwrap();
+    kubectl("label deployment/web pinned-").await.unwrap();
+    kubectl("scale deployment/web --replicas=3").await.unwrap();
+    assert_eq!(member.lookups("not_found").await, missing, "the cluster's OpenAPI has the schema");
+}
+
+async fn an_upgraded_crd_takes_effect_in_its_own_cluster(upgraded: &Member, other: &Member) {
+    // An object that was stored before the upgrade lacks the default that a client now sends.
+    let defaulted = cache_update(json!({ "buffer": "1024Mi" }));
+    assert_eq!(upgraded.review(&defaulted).await["allowed"], false);
+
+    let is_done = std::cell::Cell::new(false);
+    let upgrade = async {
+        upgraded.plane.define(&upgraded_crd()).await;
+        eventually("the adapter has the new schema", async || {
+            let response = upgraded.review(&defaulted).await;
+            holds(response["allowed"] == true, response)
+        })
+        .await;
+        is_done.set(true);
+    };
+    // A controller keeps writing meanwhile. Its own Go type may or may not know the field.
+    let write = async {
+        let target = verdict_cluster::Target {
+            api_version: "example.com/v1",
+            plural: "caches",
+            namespace: "default",
+            name: "hot",
+            subresource: "",
+        };
+        for workers in (2..).take_while(|_| !is_done.get()) {
+            let buffer = [json!(null), json!("1024Mi")][workers % 2].clone();
+            let patch = json!({ "spec": { "workers": workers, "buffer": buffer } }).to_string();
+            let verb = verdict_cluster::Verb::Patch("application/merge-patch+json");
+            upgraded.plane.cluster.api().send(verb, &target, &[], patch.into()).await.unwrap();
+        }
+    };
+    tokio::join!(upgrade, write);
+
+    let changed = upgraded.try_edit(json!({ "buffer": "2Gi" })).await;
+    refused(changed, &["spec.buffer: may not change"]).unwrap();
+    assert_eq!(other.review(&defaulted).await["status"]["details"]["causes"][0]["field"], "spec.buffer");
+    assert_eq!(upgraded.review(&defaulted).await["allowed"], true);
+}

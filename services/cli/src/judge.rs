@@ -1,5 +1,7 @@
 //! The one loop by which every command reaches a decision: ask, look up what is needed, and ask again.
 
+use std::cell::RefCell;
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -10,7 +12,8 @@ use tonic::Status;
 use verdict_adapter::masking::{is_about_secrets, mask};
 use verdict_client::{Call, Client};
 use verdict_decision::{Offline, files};
-use verdict_engine::load::LoadError;
+use verdict_engine::load::{LoadError, Problem};
+use verdict_engine::schema::Catalog;
 use verdict_engine::{Operation, PolicySet, Rule};
 use verdict_proto::fact::Answer;
 use verdict_proto::validate_request::Operation as Objects;
@@ -61,7 +64,7 @@ pub struct Judge {
 }
 
 enum Backend {
-    Offline(Offline),
+    Offline { offline: Offline, mistakes_told: RefCell<HashSet<String>> },
     Service { client: Client, sends_secret_values: bool },
 }
 
@@ -75,7 +78,11 @@ impl Judge {
             anyhow!("{}: pass --cluster with one that it has, such as {}", status.message(), names.join(", "))
         })?;
         let rules = offline.policies().flat_map(|policy| policy.rules().cloned()).collect();
-        Ok(Self { backend: Backend::Offline(offline), rules, revision: set.revision().to_owned() })
+        Ok(Self {
+            backend: Backend::Offline { offline, mistakes_told: RefCell::default() },
+            rules,
+            revision: set.revision().to_owned(),
+        })
     }
 
     /// `None` if no service is named.
@@ -110,7 +117,7 @@ impl Judge {
     /// The policies themselves, unless a service has them.
     pub fn local(&self) -> Option<&Offline> {
         match &self.backend {
-            Backend::Offline(offline) => Some(offline),
+            Backend::Offline { offline, .. } => Some(offline),
             Backend::Service { .. } => None,
         }
     }
@@ -148,21 +155,40 @@ impl Judge {
                     *json = masked(json)?;
                     question.omit_secret_values();
                 }
+                if let (Some(need::Question::Schema(_)), Answer::Found(json)) = (&need.question, &answer) {
+                    self.tell_mistakes(json);
+                }
                 question.facts().answers.push(Fact::new(need, answer));
             }
         }
         Err(Status::internal(format!("facts are still needed after {MAX_ROUNDS} rounds")))
     }
 
+    /// A misspelt path that loading could not see, for want of this schema. A service logs these itself.
+    fn tell_mistakes(&self, schema: &[u8]) {
+        let Backend::Offline { offline, mistakes_told } = &self.backend else { return };
+        let Some(catalog) =
+            Document::parse(schema).ok().and_then(|schema| Catalog::new(schema.into_owned()).ok())
+        else {
+            return;
+        };
+        for (policy, mistake) in offline.mistakes(&catalog) {
+            let message = format!("{policy}: {mistake}");
+            if mistakes_told.borrow_mut().insert(message.clone()) {
+                terminal::warn(&Problem::new(message));
+            }
+        }
+    }
+
     async fn ask(&self, question: &Question) -> Result<(Option<Decision>, Vec<Need>), Status> {
         match question {
             Question::Admission(request) => match &self.backend {
-                Backend::Offline(offline) => offline.validate(request),
+                Backend::Offline { offline, .. } => offline.validate(request),
                 Backend::Service { client, .. } => Box::pin(client.validate(request, &Call::default())).await,
             }
             .map(|answer| (answer.decision, answer.needs)),
             Question::Ownership(request) => match &self.backend {
-                Backend::Offline(offline) => offline.validate_admitted(request),
+                Backend::Offline { offline, .. } => offline.validate_admitted(request),
                 Backend::Service { client, .. } => {
                     Box::pin(client.validate_admitted(request, &Call::default())).await
                 }

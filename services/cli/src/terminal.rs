@@ -40,6 +40,15 @@ impl From<Exit> for ExitCode {
     }
 }
 
+#[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    /// For people
+    #[default]
+    Text,
+    /// One line per object
+    Json,
+}
+
 /// Standard output. It keeps its first error for [`Out::finish`], so a reader that leaves early changes no exit status.
 pub struct Out {
     stream: AutoStream<Box<dyn Write>>,

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use tonic::Status;
+use verdict_engine::schema::Catalog;
 use verdict_engine::{Input, Policy, PolicySet, Selection, View};
 use verdict_proto as proto;
 
@@ -34,6 +35,11 @@ impl Offline {
     /// The policies that select the cluster.
     pub fn policies(&self) -> impl Iterator<Item = &Policy> {
         self.view.policies(&self.set)
+    }
+
+    /// The mistakes in those policies that these schemas show.
+    pub fn mistakes(&self, schemas: &Catalog) -> Vec<(&Policy, String)> {
+        self.set.mistakes(&self.view, schemas)
     }
 
     /// What the `Validate` RPC answers.

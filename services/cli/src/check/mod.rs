@@ -1,7 +1,7 @@
 //! `verdict check`: judges manifests and AdmissionReviews as the webhook would.
 
 mod live;
-pub mod report;
+mod report;
 mod sarif;
 mod writes;
 

@@ -5,7 +5,7 @@ use std::fmt::Write as _;
 
 use serde_json::{Value, json};
 
-use super::report::Checked;
+use crate::checked::Checked;
 
 /// The rule of a result that no policy's violation accounts for.
 const NO_POLICY: &str = "verdict";

@@ -10,8 +10,8 @@ use verdict_value::{Document, JsonError, Value};
 
 use super::Args;
 use super::live::{self, DryRun};
-use super::report::Checked;
 use crate::apply::{self, Json, Server};
+use crate::checked::Checked;
 use crate::judge::{Judge, Question, refusal};
 use crate::kinds::{Kinds, Type};
 use crate::lookups::Lookups;

@@ -17,7 +17,7 @@ use verdict_value::{Kind, Value};
 use crate::apply::{Json, Server, is_stored};
 use crate::kinds::Kinds;
 use crate::manifests::{self, Identity, Pairs};
-use crate::terminal::{self, Exit, Out};
+use crate::terminal::{self, Exit, Format, Out};
 
 /// More than anyone reads. The rest are counted.
 const MAX_CHANGES: usize = 10_000;
@@ -40,15 +40,6 @@ pub struct Args {
     /// The form of the output
     #[arg(short, long, value_enum, value_name = "FORMAT", default_value_t)]
     output: Format,
-}
-
-#[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
-pub enum Format {
-    /// For people
-    #[default]
-    Text,
-    /// One line per object
-    Json,
 }
 
 /// kubectl runs `KUBECTL_EXTERNAL_DIFF="verdict diff"` as `verdict LIVE-… MERGED-… diff`. This puts `diff` first.

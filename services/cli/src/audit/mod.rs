@@ -1,0 +1,223 @@
+//! `verdict audit`: judges what clusters already store, as if each object were created today. It only reads.
+
+mod pages;
+mod scope;
+mod summary;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
+use indicatif::{ProgressBar, ProgressStyle};
+use verdict_cluster::{ApiError, Cluster, Resource};
+use verdict_engine::PolicySet;
+use verdict_proto::{GroupVersionKind, GroupVersionResource};
+use verdict_value::Document;
+use verdict_value::text::printable;
+
+use crate::checked::Checked;
+use crate::inventory::Inventory;
+use crate::judge::{self, DEFAULT_CLUSTER, Judge, Question, exit_of};
+use crate::kinds::{Kinds, Type};
+use crate::lookups::Lookups;
+use crate::manifests::Identity;
+use crate::request;
+use crate::terminal::{self, Exit, Format, Out};
+use pages::Pages;
+use scope::Scope;
+use summary::Summary;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A file or folder of policies; may be repeated
+    #[arg(short, long, value_name = "PATH", required = true)]
+    policies: Vec<PathBuf>,
+    /// The kubeconfig [default: ~/.kube/config, or in a Pod its service account]
+    #[arg(long, env = "KUBECONFIG", value_name = "FILE")]
+    kubeconfig: Option<std::ffi::OsString>,
+    /// A context to audit; may be repeated [default: the current one]
+    #[arg(long = "context", value_name = "NAME")]
+    contexts: Vec<String>,
+    /// Audit every context of the kubeconfig
+    #[arg(long, conflicts_with = "contexts")]
+    all_contexts: bool,
+    /// The cluster's name in the policies, once for all or once per --context [default: the context's name if a Cluster has it, or default]
+    #[arg(long = "cluster", value_name = "NAME")]
+    clusters: Vec<String>,
+    /// Audit only the objects in this namespace
+    #[arg(short, long, value_name = "NAME")]
+    namespace: Option<String>,
+    /// The form of the output
+    #[arg(short, long, value_enum, value_name = "FORMAT", default_value_t)]
+    output: Format,
+    /// List the objects that break no policy, too
+    #[arg(long)]
+    all: bool,
+    /// Exit with 1 on a violation of a policy that only warns or audits
+    #[arg(long)]
+    fail_on_warnings: bool,
+}
+
+#[tokio::main(flavor = "current_thread")]
+pub async fn run(args: Args) -> anyhow::Result<Exit> {
+    let set = judge::load(&args.policies)?;
+    let in_home = || std::env::home_dir().map(|home| home.join(".kube/config")).filter(|path| path.exists());
+    let kubeconfig =
+        args.kubeconfig.clone().filter(|path| !path.is_empty()).map(PathBuf::from).or_else(in_home);
+    let contexts = match &kubeconfig {
+        Some(path) if args.contexts.is_empty() => {
+            let kubeconfig = verdict_cluster::read_kubeconfig(path)?;
+            let all = kubeconfig.contexts.into_iter().map(|context| context.name);
+            if args.all_contexts { all.collect() } else { Vec::from_iter(kubeconfig.current_context) }
+        }
+        Some(_) => args.contexts.clone(),
+        None => {
+            ensure!(args.contexts.is_empty(), "--context needs a kubeconfig: give --kubeconfig");
+            vec!["in-cluster".to_owned()]
+        }
+    };
+    ensure!(!contexts.is_empty(), "the kubeconfig has no current context: give --context");
+    ensure!(
+        args.clusters.len() <= 1 || args.clusters.len() == args.contexts.len(),
+        "give --cluster once, or once for each --context"
+    );
+
+    let style = ProgressStyle::with_template("{spinner} {msg} {wide_bar} {human_pos}/{human_len}")?;
+    let progress = ProgressBar::new(0).with_style(style);
+    let mut audit = Audit {
+        args: &args,
+        set: &set,
+        out: Out::new(),
+        progress,
+        summary: Summary::default(),
+        exit: Exit::Yes,
+    };
+    for (position, context) in contexts.iter().enumerate() {
+        let listed = set.cluster_names().find(|name| name == context);
+        let name = args.clusters.get(position).or(args.clusters.first()).map(String::as_str).or(listed);
+        let audited = async {
+            let cluster = match &kubeconfig {
+                Some(path) => Cluster::from_kubeconfig(path, Some(context)).await?,
+                None => Cluster::of_this_pod()?.context("there is no cluster to audit: give --kubeconfig")?,
+            };
+            audit.cluster(context, name.unwrap_or(DEFAULT_CLUSTER), &cluster).await
+        };
+        // One cluster that is down must not hide what the others hold.
+        if let Err(error) = audited.await {
+            audit.fail(context, &error);
+        }
+    }
+    let Audit { mut out, progress, summary, exit, .. } = audit;
+    progress.finish_and_clear();
+    for line in summary.lines() {
+        if args.output == Format::Text { out.line(line) } else { terminal::aside(line) }
+    }
+    out.finish().map(|()| exit)
+}
+
+struct Audit<'a> {
+    args: &'a Args,
+    set: &'a Arc<PolicySet>,
+    out: Out,
+    progress: ProgressBar,
+    summary: Summary,
+    exit: Exit,
+}
+
+/// One cluster that is being audited.
+struct Site<'a> {
+    context: &'a str,
+    cluster: &'a Cluster,
+    judge: &'a Judge,
+    lookups: Lookups<'a>,
+    scope: Scope<'a>,
+}
+
+impl Audit<'_> {
+    async fn cluster(&mut self, context: &str, name: &str, cluster: &Cluster) -> anyhow::Result<()> {
+        let judge = Judge::offline(self.set, name)?;
+        let kinds = Kinds::new([], Some(self.set), &[]);
+        let lookups = Lookups::new(Inventory::new([], &kinds, None, true), Some(cluster));
+        let scope = Scope::new(judge.local().into_iter().flat_map(|local| local.policies()));
+        self.summary.begin(context, &scope);
+        let site = Site { context, cluster, judge: &judge, lookups, scope };
+        for versions in cluster.api_versions().await? {
+            let (resources, errors) = site.scope.resources(cluster, &versions).await;
+            errors.iter().for_each(|error| self.fail(context, error));
+            for resource in
+                resources.iter().filter(|resource| resource.namespaced || self.args.namespace.is_none())
+            {
+                if let Err(error) = self.resource(&site, resource).await {
+                    self.fail(context, &anyhow::anyhow!("cannot list {}: {error}", resource.plural));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn resource(&mut self, site: &Site<'_>, resource: &Resource) -> Result<(), ApiError> {
+        let (group, version) = resource.group_version();
+        let of = Type {
+            kind: GroupVersionKind {
+                group: group.into(),
+                version: version.into(),
+                kind: resource.kind.clone(),
+            },
+            resource: GroupVersionResource {
+                group: group.into(),
+                version: version.into(),
+                resource: resource.plural.clone(),
+            },
+            namespaced: resource.namespaced,
+            known: None,
+        };
+        let user = request::user(request::NOBODY, &[]);
+        self.progress.reset();
+        self.progress.set_message(printable(&format!("{}: {}", site.context, resource.plural)).into_owned());
+        let mut pages =
+            Pages::new(site.cluster, resource.target(self.args.namespace.as_deref().unwrap_or_default(), ""));
+        while let Some(page) = pages.next().await? {
+            let items = page.root().items_at(&["items"]);
+            self.progress.set_length(self.progress.position() + items.len() as u64 + pages.remaining);
+            for item in items {
+                let json = resource.with_type(item);
+                let object = Document::outline(json.as_bytes(), 2)?;
+                let mut question = Question::Admission(request::write(&of, None, Some(object.root()), &user));
+                let decided = site.judge.decide(&mut question, &site.lookups).await;
+                let decision = site.scope.restrict(decided.unwrap_or_else(|status| judge::refusal(&status)));
+                self.report(&Checked {
+                    context: Some(site.context),
+                    decision,
+                    ..Checked::named(Identity::of(object.root()))
+                });
+            }
+            self.out.flush();
+        }
+        Ok(())
+    }
+
+    fn report(&mut self, checked: &Checked<'_>) {
+        let decision = &checked.decision;
+        self.progress.inc(1);
+        self.summary.add(decision);
+        self.exit = self.exit.max(checked.exit(self.args.fail_on_warnings));
+        if self.args.all || exit_of(decision) != Exit::Yes || checked.has_warnings() {
+            self.progress.suspend(|| {
+                if self.args.output == Format::Text {
+                    checked.write_text(&mut self.out)
+                } else {
+                    checked.write_json(&mut self.out)
+                }
+                if !self.progress.is_hidden() {
+                    self.out.flush();
+                }
+            });
+        }
+    }
+
+    fn fail(&mut self, context: &str, error: &anyhow::Error) {
+        self.exit = Exit::Error;
+        self.summary.is_partial = true;
+        self.progress.suspend(|| terminal::show_error(&anyhow::anyhow!("{context}: {error:#}")));
+    }
+}

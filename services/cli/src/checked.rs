@@ -1,0 +1,264 @@
+//! The verdict on one object, as text that points into its manifest and as a line of JSON.
+
+use serde::Serialize;
+use verdict_engine::load::Manifest;
+use verdict_engine::path::{Pattern, Segment};
+use verdict_proto::{Decision, Violation};
+use verdict_value::Value;
+use verdict_value::text::printable;
+
+use crate::judge::{Question, exit_of};
+use crate::manifests::{Identity, admission_request};
+use crate::terminal::{BAD, DOUBTFUL, Exit, FAINT, GOOD, MAX_SHOWN_LINE_BYTES, Out, STRONG, paint};
+
+#[derive(Default)]
+pub struct Checked<'a> {
+    /// `None` for an object that is in no file.
+    pub manifest: Option<&'a Manifest>,
+    /// The cluster's context, in an audit.
+    pub context: Option<&'a str>,
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+    pub operation: &'static str,
+    pub is_secret: bool,
+    pub decision: Decision,
+    /// What the reader should know about how the verdict was reached.
+    pub notes: Vec<String>,
+    /// With `--explain`: each policy, and what came of it.
+    pub explained: Vec<(String, String)>,
+}
+
+impl<'a> Checked<'a> {
+    pub fn of(manifest: &'a Manifest) -> Self {
+        Self { manifest: Some(manifest), ..Self::named(Identity::of(manifest.root())) }
+    }
+
+    pub fn named(Identity { kind, namespace, name, .. }: Identity<'_>) -> Self {
+        Self {
+            kind: kind.into(),
+            namespace: namespace.into(),
+            name: name.into(),
+            is_secret: kind == "Secret",
+            ..Self::default()
+        }
+    }
+
+    /// Takes the names from the request, which has the namespace filled in.
+    pub fn describe(&mut self, question: &mut Question) {
+        self.is_secret |= question.is_about_secret();
+        let Question::Admission(request) = question else { return };
+        self.operation = request.operation.as_ref().map_or("", |operation| operation.name());
+        self.kind = request.kind.as_ref().map(|kind| kind.kind.clone()).unwrap_or_default();
+        self.name.clone_from(&request.name);
+        self.namespace = if self.kind == "Namespace" { String::new() } else { request.namespace.clone() };
+    }
+
+    pub fn has_warnings(&self) -> bool {
+        !self.decision.warnings.is_empty() || !self.decision.audited.is_empty()
+    }
+
+    pub fn exit(&self, fails_on_warnings: bool) -> Exit {
+        exit_of(&self.decision).max(if fails_on_warnings && self.has_warnings() {
+            Exit::No
+        } else {
+            Exit::Yes
+        })
+    }
+
+    pub fn identity(&self) -> Identity<'_> {
+        Identity { group: "", kind: &self.kind, namespace: &self.namespace, name: &self.name }
+    }
+
+    /// The manifest, and the offset in its file of a field, or of as much of its path as is written there.
+    pub fn place(&self, field: &str) -> Option<(&'a Manifest, usize)> {
+        let manifest = self.manifest?;
+        let root = manifest.root();
+        let object = admission_request(root)
+            .and_then(|request| request.at(&["object"]).or(request.at(&["oldObject"])));
+        let value = field.parse::<Pattern>().map_or(root, |path| locate(&path, object.unwrap_or(root)));
+        Some((manifest, manifest.offset_of(value)))
+    }
+
+    fn line_of(&self, field: &str) -> Option<usize> {
+        self.place(field).map(|(manifest, offset)| manifest.source().line_at(offset).0)
+    }
+
+    /// What is not already said by a violation: why there is no verdict, or the API server's own refusal.
+    pub fn errors(&self) -> Vec<String> {
+        let decision = &self.decision;
+        let failures = decision.failures.iter().filter(|failure| failure.blocks);
+        match decision.violations.as_slice() {
+            [] if !decision.allowed => decision.message.lines().map(str::to_owned).collect(),
+            _ => failures
+                .map(|failure| format!("{} could not be evaluated: {}", failure.policy, failure.message))
+                .collect(),
+        }
+    }
+
+    pub fn write_text(&self, out: &mut Out) {
+        let decision = &self.decision;
+        let verdict = match exit_of(decision) {
+            Exit::Yes => paint(if self.has_warnings() { DOUBTFUL } else { GOOD }, "allowed"),
+            Exit::No => paint(BAD, "denied "),
+            Exit::Error => paint(BAD, "error  "),
+        };
+        let unjudged = (decision.allowed && decision.policies.is_empty()).then_some("no policy applies");
+        let details: Vec<&str> = [self.context, Some(self.operation), unjudged]
+            .into_iter()
+            .flatten()
+            .filter(|word| !word.is_empty())
+            .collect();
+        let details = if details.is_empty() { String::new() } else { format!(" ({})", details.join(", ")) };
+        out.line(format_args!("{verdict} {STRONG}{}{STRONG:#}{}", self.identity(), paint(FAINT, &details)));
+
+        for (label, violations) in
+            [("", &decision.violations), ("warning: ", &decision.warned), ("audit: ", &decision.audited)]
+        {
+            violations.iter().for_each(|violation| self.write_violation(out, label, violation));
+        }
+        let place = self
+            .place("")
+            .map(|(manifest, offset)| manifest.source().label(offset) + ": ")
+            .unwrap_or_default();
+        self.errors().iter().for_each(|line| out.line(format_args!("  {place}{}", printable(line))));
+        decision
+            .advice
+            .iter()
+            .flat_map(|advice| advice.lines())
+            .for_each(|line| out.line(format_args!("  {}", printable(line))));
+        let is_said = |warning: &&String| {
+            decision.warned.iter().any(|violation| warning.ends_with(&*printable(&violation.message)))
+        };
+        for warning in decision.warnings.iter().filter(|warning| !is_said(warning)) {
+            out.line(format_args!("  {} {}", paint(DOUBTFUL, "warning:"), printable(warning)));
+        }
+        self.notes
+            .iter()
+            .for_each(|note| out.line(format_args!("  {} {}", paint(DOUBTFUL, "note:"), printable(note))));
+        for (policy, outcome) in &self.explained {
+            out.line(format_args!("  - {} {}", printable(policy), printable(outcome)));
+        }
+    }
+
+    fn write_violation(&self, out: &mut Out, label: &str, violation: &Violation) {
+        let place = self.place(&violation.field);
+        let at = place.map(|(manifest, offset)| manifest.source().label(offset) + ": ").unwrap_or_default();
+        let field =
+            if violation.field.is_empty() { String::new() } else { paint(STRONG, &violation.field) + ": " };
+        let policy = paint(FAINT, &format!("[{}]", violation.policy));
+        out.line(format_args!(
+            "  {at}{}{field}{} {policy}",
+            paint(DOUBTFUL, label),
+            printable(&violation.message)
+        ));
+        let Some((manifest, offset)) = place.filter(|_| !self.is_secret && !violation.field.is_empty())
+        else {
+            return;
+        };
+        let (number, line) = manifest.source().line_at(offset);
+        // A line must lie within this object, as its neighbour may be a Secret.
+        let is_own = line.start >= manifest.offset_of(manifest.root());
+        let text = manifest.source().text[line].trim_start();
+        if is_own
+            && text.len() <= MAX_SHOWN_LINE_BYTES
+            && text.matches('}').count() <= text.matches('{').count()
+        {
+            out.line(paint(FAINT, &format!("  {number:>5} | {text}")));
+        }
+    }
+
+    pub fn write_json(&self, out: &mut Out) {
+        let decision = &self.decision;
+        let causes = |violations: &'_ [Violation]| -> Vec<Cause> {
+            let cause = |Violation { policy, field, r#type, message }| Cause {
+                line: self.line_of(&field),
+                policy,
+                field,
+                r#type,
+                message,
+            };
+            violations.iter().cloned().map(cause).collect()
+        };
+        out.json(&Line {
+            allowed: decision.allowed,
+            code: decision.code,
+            reason: &decision.reason,
+            violations: causes(&decision.violations),
+            warnings: &decision.warnings,
+            message: &decision.message,
+            warned: causes(&decision.warned),
+            audited: causes(&decision.audited),
+            policies: &decision.policies,
+            operation: self.operation,
+            kind: &self.kind,
+            namespace: &self.namespace,
+            name: &self.name,
+            context: self.context,
+            file: self.manifest.map(|manifest| manifest.source().name.as_str()),
+            line: self.line_of(""),
+            notes: &self.notes,
+            explain: self.explained.iter().map(|(policy, outcome)| Explained { policy, outcome }).collect(),
+        });
+    }
+}
+
+/// A manifest may leave out a key that the path has by default, such as a port's protocol.
+fn locate<'a>(path: &Pattern, mut value: Value<'a>) -> Value<'a> {
+    for segment in path.segments() {
+        let by_first_key = || match segment {
+            Segment::Keys(keys) => Segment::Keys(keys.get(..1)?.to_vec()).step(value),
+            _ => None,
+        };
+        let Some(next) = segment.step(value).or_else(by_first_key) else { break };
+        value = next;
+    }
+    value
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    allowed: bool,
+    code: u32,
+    reason: &'a str,
+    violations: Vec<Cause>,
+    warnings: &'a [String],
+    #[serde(skip_serializing_if = "str::is_empty")]
+    message: &'a str,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warned: Vec<Cause>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    audited: Vec<Cause>,
+    policies: &'a [String],
+    #[serde(skip_serializing_if = "str::is_empty")]
+    operation: &'a str,
+    kind: &'a str,
+    namespace: &'a str,
+    name: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    context: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    file: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    line: Option<usize>,
+    #[serde(skip_serializing_if = "<[String]>::is_empty")]
+    notes: &'a [String],
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    explain: Vec<Explained<'a>>,
+}
+
+#[derive(Serialize)]
+struct Cause {
+    policy: String,
+    field: String,
+    r#type: String,
+    message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    line: Option<usize>,
+}
+
+#[derive(Serialize)]
+struct Explained<'a> {
+    policy: &'a str,
+    outcome: &'a str,
+}

@@ -5,6 +5,7 @@ pub mod node_bound;
 pub mod node_restriction;
 pub mod ownership;
 pub mod update;
+pub mod vap;
 
 use crate::check::Findings;
 use crate::diff::{Change, ChangeKind, Diff};

@@ -13,6 +13,7 @@ pub use json_schema::json_schemas;
 pub use manifest::Manifest;
 pub use problem::{Problem, Source};
 
+use crate::kinds::vap;
 use crate::names::{is_label_value, is_qualified_name, nearest};
 use crate::policy::Policy;
 use crate::schema::Catalog;
@@ -74,7 +75,8 @@ pub fn load<'a>(files: impl IntoIterator<Item = (&'a str, &'a [u8])>) -> Result<
         let policy = loader.keep(policy);
         loader.policies.extend(policy);
     }
-    for manifest in take(Role::Other) {
+    let (stock, bindings) = (take(Role::StockPolicy), take(Role::StockBinding));
+    for manifest in vap::load(&stock, &bindings, take(Role::Other), &mut loader) {
         let message = match manifest.kind() {
             "" => "this document is no Kubernetes object, and is ignored".to_owned(),
             kind => format!("no policy uses this {kind}, so it is ignored"),
@@ -131,6 +133,8 @@ impl Loader {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Role {
     Native,
+    StockPolicy,
+    StockBinding,
     Cluster,
     Definition,
     Other,
@@ -140,6 +144,8 @@ enum Role {
 fn known_kinds() -> impl Iterator<Item = (&'static str, &'static str, Role)> {
     let native = native::KINDS.iter().map(|kind| (kind.name, API_VERSION, Role::Native));
     native.chain([
+        ("ValidatingAdmissionPolicy", vap::API_VERSION, Role::StockPolicy),
+        ("ValidatingAdmissionPolicyBinding", vap::API_VERSION, Role::StockBinding),
         ("Cluster", API_VERSION, Role::Cluster),
         ("CustomResourceDefinition", "apiextensions.k8s.io/v1", Role::Definition),
     ])
@@ -164,6 +170,10 @@ fn role(manifest: &Manifest) -> Result<Role, Problem> {
                 .hint(format!("the kinds are {}", names().collect::<Vec<_>>().join(", ")))
                 .suggest(nearest(kind, names())))
         }
+        None if api_version == vap::API_VERSION && !vap::OTHER_KINDS.contains(&kind) => {
+            let problem = manifest.problem(&["kind"], format!("unknown kind `{kind}`"));
+            Err(problem.suggest(nearest(kind, known_kinds().map(|(name, ..)| name))))
+        }
         None if kind.is_empty() && manifest.root().get("spec").is_some() => {
             Err(manifest.problem(&[], "the document has no kind"))
         }
@@ -185,7 +195,9 @@ fn check_name<'a>(
     match name {
         "" if role == Role::Other => return Ok(()),
         "" => return Err(manifest.problem(PATH, format!("a {kind} needs a metadata.name, as a string"))),
-        _ if role == Role::Native && !crate::names::is_subdomain(name) => {
+        _ if matches!(role, Role::Native | Role::StockPolicy | Role::StockBinding)
+            && !crate::names::is_subdomain(name) =>
+        {
             return Err(manifest.problem(PATH, "a name may hold only lowercase letters, digits, - and ."));
         }
         _ => {}

@@ -1,0 +1,213 @@
+//! A request and its facts, in the shape that the API server shows to CEL.
+
+use std::cell::Cell;
+
+use serde_json::json;
+use verdict_cel::{AccessCheck, AccessDecision, Arena, Datum, Host, Input, Interrupt, Withheld};
+use verdict_value::Value;
+
+use crate::check::{Context, Halt};
+use crate::facts::{Need, Part};
+use crate::request::{KindName, Request, ResourceName, User};
+
+/// What `namespaceObject.metadata` keeps.
+const NAMESPACE_METADATA: [&str; 12] = [
+    "name",
+    "generateName",
+    "namespace",
+    "uid",
+    "resourceVersion",
+    "generation",
+    "creationTimestamp",
+    "deletionTimestamp",
+    "deletionGracePeriodSeconds",
+    "labels",
+    "annotations",
+    "finalizers",
+];
+/// An expression could otherwise send megabytes to its cluster's authorizer.
+const MAX_ACCESS_CHECK_BYTES: usize = 64 << 10;
+
+/// The parameter of one evaluation.
+#[derive(Clone, Copy, Default)]
+pub struct Param<'a> {
+    pub object: Option<Value<'a>>,
+    pub is_secret: bool,
+    /// Whether the caller supplied it, and so may have masked it.
+    pub looked_up: bool,
+}
+
+pub struct Inputs<'c, 'a> {
+    context: &'c Context<'a>,
+    param: Param<'a>,
+    /// Match conditions always see a null `namespaceObject`.
+    sees_namespace: bool,
+    is_secret: bool,
+    /// What lies behind the last [`Interrupt::Host`].
+    halt: Cell<Option<Halt>>,
+}
+
+impl<'c, 'a> Inputs<'c, 'a> {
+    pub fn new(context: &'c Context<'a>, param: Param<'a>, sees_namespace: bool) -> Self {
+        Self { context, param, sees_namespace, is_secret: context.request.is_secret(), halt: Cell::new(None) }
+    }
+
+    /// What an interrupt means to the engine.
+    pub fn halt(&self, interrupt: Interrupt) -> Halt {
+        let halt = match interrupt {
+            Interrupt::Host => self.halt.take(),
+            Interrupt::ManagedFields => self.context.require(Part::ManagedFields).err(),
+            Interrupt::SecretValues => self.context.require(Part::SecretValues).err(),
+            Interrupt::Allowance => Some(Halt::Slow),
+        };
+        halt.unwrap_or_else(|| Halt::Error("the evaluation was interrupted".to_owned()))
+    }
+
+    fn suspend(&self, halt: Halt) -> Interrupt {
+        self.halt.set(Some(halt));
+        Interrupt::Host
+    }
+}
+
+impl Host for Inputs<'_, '_> {
+    fn input<'e>(&'e self, input: Input, arena: &'e Arena) -> Result<Datum<'e>, Interrupt> {
+        let request = self.context.request;
+        let masked = request.omitted.contains(&Part::SecretValues);
+        let of_request = Withheld {
+            managed_fields: request.omitted.contains(&Part::ManagedFields),
+            secret_values: masked && self.is_secret,
+        };
+        let (object, withheld) = match input {
+            Input::Object => (request.object, of_request),
+            Input::OldObject => (request.old_object, of_request),
+            Input::Params => {
+                let secret_values = masked && self.param.is_secret && self.param.looked_up;
+                (self.param.object, Withheld { managed_fields: false, secret_values })
+            }
+            Input::Request => return Ok(request_datum(request, arena)),
+            Input::NamespaceObject if self.sees_namespace && request.is_namespaced() => {
+                let namespace = self.context.namespace().map_err(|halt| self.suspend(halt))?;
+                return Ok(namespace_datum(namespace, arena));
+            }
+            Input::NamespaceObject => return Ok(Datum::NULL),
+        };
+        Ok(object.map_or(Datum::NULL, |object| Datum::object(object, withheld)))
+    }
+
+    fn request_resource(&self) -> AccessCheck<'_> {
+        let Request {
+            request_resource: ResourceName { group, resource, .. },
+            subresource,
+            namespace,
+            name,
+            ..
+        } = *self.context.request;
+        AccessCheck { group, resource, subresource, namespace, name, ..AccessCheck::default() }
+    }
+
+    fn authorize(&self, check: &AccessCheck<'_>) -> Result<AccessDecision<'_>, Interrupt> {
+        let need = access_need(&self.context.request.user, check);
+        let status = match &need {
+            Need::Access { spec } if spec.len() > MAX_ACCESS_CHECK_BYTES => {
+                Err(Halt::Error(format!("an authorizer check is larger than {MAX_ACCESS_CHECK_BYTES} bytes")))
+            }
+            _ => self.context.look_up(&need),
+        };
+        Ok(status.map_err(|halt| self.suspend(halt))?.map_or_else(AccessDecision::default, |status| {
+            AccessDecision {
+                allowed: status.is_true_at(&["allowed"]),
+                reason: status.str_at(&["reason"]),
+                error: status.str_at(&["evaluationError"]),
+            }
+        }))
+    }
+
+    fn holds_secrets(&self) -> bool {
+        self.is_secret || self.param.is_secret
+    }
+}
+
+fn access_need(requester: &User<'_>, check: &AccessCheck<'_>) -> Need {
+    let AccessCheck { verb, path, group, resource, subresource, namespace, name, .. } = *check;
+    let (field, attributes) = if path.is_empty() {
+        let mut attributes = json!({
+            "verb": verb, "group": group, "version": "*", "resource": resource,
+            "subresource": subresource, "namespace": namespace, "name": name,
+        });
+        for (field, selector) in
+            [("fieldSelector", check.field_selector), ("labelSelector", check.label_selector)]
+        {
+            if !selector.is_empty() {
+                attributes[field] = json!({ "rawSelector": selector });
+            }
+        }
+        ("resourceAttributes", attributes)
+    } else {
+        ("nonResourceAttributes", json!({ "path": path, "verb": verb }))
+    };
+    let Some((namespace, name)) = check.service_account else {
+        return Need::access(requester, field, attributes);
+    };
+    let username = &format!("system:serviceaccount:{namespace}:{name}");
+    let groups = &["system:serviceaccounts".to_owned(), format!("system:serviceaccounts:{namespace}")];
+    Need::access(&User { username, groups, ..User::default() }, field, attributes)
+}
+
+/// An AdmissionRequest without its objects and its uid. As in its JSON, most empty fields are absent.
+fn request_datum<'a>(request: &'a Request<'a>, arena: &'a Arena) -> Datum<'a> {
+    let record = |fields: [(&'a str, &'a str); 3]| {
+        Datum::record(arena, fields.map(|(name, text)| (name, text.into())))
+    };
+    let kind =
+        |KindName { group, version, kind }| record([("group", group), ("kind", kind), ("version", version)]);
+    let resource = |ResourceName { group, version, resource }| {
+        record([("group", group), ("resource", resource), ("version", version)])
+    };
+    let always = [
+        ("dryRun", request.dry_run.into()),
+        ("kind", kind(request.kind)),
+        ("object", Datum::NULL),
+        ("oldObject", Datum::NULL),
+        ("operation", request.operation.as_str().into()),
+        ("options", request.options.map_or(Datum::NULL, Datum::from)),
+        ("requestKind", kind(request.request_kind)),
+        ("requestResource", resource(request.request_resource)),
+        ("resource", resource(request.resource)),
+        ("uid", "".into()),
+        ("userInfo", user_datum(&request.user, arena)),
+    ];
+    let Request { name, namespace, subresource, .. } = *request;
+    let texts = [
+        ("name", name),
+        ("namespace", namespace),
+        ("requestSubResource", subresource),
+        ("subResource", subresource),
+    ];
+    Datum::record(arena, always.into_iter().chain(unless_empty(texts)))
+}
+
+fn user_datum<'a>(user: &'a User<'a>, arena: &'a Arena) -> Datum<'a> {
+    let strings = |list: &'a [String]| Datum::list(arena, list.iter().map(|text| text.as_str().into()));
+    let extra = || Datum::record(arena, user.extra.iter().map(|&(key, values)| (key, strings(values))));
+    let lists = [
+        (!user.extra.is_empty()).then(|| ("extra", extra())),
+        (!user.groups.is_empty()).then(|| ("groups", strings(user.groups))),
+    ];
+    Datum::record(
+        arena,
+        lists.into_iter().flatten().chain(unless_empty([("uid", user.uid), ("username", user.username)])),
+    )
+}
+
+fn unless_empty<'a, const N: usize>(
+    fields: [(&'a str, &'a str); N],
+) -> impl Iterator<Item = (&'a str, Datum<'a>)> {
+    fields.into_iter().filter(|(_, text)| !text.is_empty()).map(|(name, text)| (name, text.into()))
+}
+
+fn namespace_datum<'a>(namespace: Value<'a>, arena: &'a Arena) -> Datum<'a> {
+    let metadata = namespace.members_at(&["metadata"]).filter(|(name, _)| NAMESPACE_METADATA.contains(name));
+    let metadata = Datum::record(arena, metadata.map(|(name, value)| (name, value.into())));
+    let part = |name| (name, namespace.at(&[name]).map_or_else(|| Datum::record(arena, []), Datum::from));
+    Datum::record(arena, [("metadata", metadata), part("spec"), part("status")])
+}

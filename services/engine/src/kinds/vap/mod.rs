@@ -1,0 +1,158 @@
+//! Stock ValidatingAdmissionPolicy, with the API server's own verdicts and wording.
+//!
+//! Each binding becomes one [`Policy`], and the bindings of a policy share its compiled expressions.
+
+mod bypass;
+mod definition;
+mod host;
+mod judge;
+mod matching;
+mod params;
+mod spec;
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use crate::facts::Part;
+use crate::load::{Loader, Manifest, Problem};
+use crate::names::{is_subdomain, nearest};
+use crate::policy::{Action, Policy, PolicyKind};
+use crate::route::Wanted;
+use crate::selector::Selector;
+use definition::Definition;
+use judge::{Binding, Unbound};
+use matching::Matcher;
+use params::{ParamSource, Shelves};
+use spec::BindingSpec;
+
+pub const API_VERSION: &str = "admissionregistration.k8s.io/v1";
+/// The kinds of that API version that are no concern of Verdict. Any other is a misspelt policy.
+pub const OTHER_KINDS: [&str; 4] = [
+    "ValidatingWebhookConfiguration",
+    "MutatingWebhookConfiguration",
+    "MutatingAdmissionPolicy",
+    "MutatingAdmissionPolicyBinding",
+];
+const CLUSTER_SELECTOR: &str = "verdict.dev/cluster-selector";
+
+/// Loads policies and bindings. Of the other documents, it returns those that no policy takes as a parameter.
+pub fn load<'m>(
+    policies: &[&Manifest],
+    bindings: &[&Manifest],
+    others: Vec<&'m Manifest>,
+    loader: &mut Loader,
+) -> Vec<&'m Manifest> {
+    let mut definitions = BTreeMap::new();
+    for manifest in policies {
+        definitions.insert(manifest.name(), Definition::load(manifest, loader).map(Arc::new));
+    }
+    let kinds = definitions.values().flatten().filter_map(|definition| definition.param_kind.as_ref());
+    let (shelves, unused) = Shelves::fill(kinds, others, &loader.definitions);
+
+    let mut bound = HashSet::new();
+    for manifest in bindings {
+        let name = manifest.root().str_at(&["spec", "policyName"]);
+        bound.insert(name);
+        let definition = definitions.get(name);
+        let policy = bind(manifest, definition.and_then(Option::as_ref), &shelves);
+        let Some(policy) = loader.keep(policy) else { continue };
+        loader.policies.extend(policy);
+        if definition.is_none() {
+            let message =
+                format!("no ValidatingAdmissionPolicy is named \"{name}\", so this binding has no effect");
+            let problem = manifest.problem(&["spec", "policyName"], message);
+            loader.warnings.push(problem.suggest(nearest(name, definitions.keys())));
+        }
+    }
+    for manifest in policies.iter().filter(|manifest| !bound.contains(manifest.name())) {
+        let problem =
+            manifest.problem(&["metadata", "name"], "this policy has no binding, so it has no effect");
+        loader.warnings.push(problem.hint("add a ValidatingAdmissionPolicyBinding that names it"));
+        loader.policies.push(Policy::new(
+            PolicyKind::ValidatingAdmission,
+            manifest.name(),
+            Vec::new(),
+            Unbound,
+        ));
+    }
+    unused
+}
+
+/// Checks a binding and, if its policy loaded, joins the two.
+fn bind(
+    manifest: &Manifest,
+    definition: Option<&Arc<Definition>>,
+    shelves: &Shelves,
+) -> Result<Option<Policy>, Problem> {
+    check_envelope(manifest, &[CLUSTER_SELECTOR])?;
+    let spec: BindingSpec = manifest.decode("spec")?;
+    if !is_subdomain(&spec.policy_name) {
+        return Err(manifest.problem(&["spec", "policyName"], "policyName must be the name of a policy"));
+    }
+    let action = gravest_action(&spec.validation_actions)
+        .map_err(|message| manifest.problem(&["spec", "validationActions"], message))?;
+    let annotation = ["metadata", "annotations", CLUSTER_SELECTOR];
+    let cluster_selector: Option<Result<Selector, _>> = manifest.root().at(&annotation).map(|text| {
+        text.as_str().ok_or_else(|| "a cluster selector is a string, as for kubectl -l".to_owned())?.parse()
+    });
+    let cluster_selector =
+        cluster_selector.transpose().map_err(|message| manifest.problem(&annotation, message))?;
+    let matcher = Matcher::load(manifest, "matchResources", spec.match_resources)?;
+    let reference =
+        spec.param_ref.map(|reference| params::Reference::load(manifest, reference)).transpose()?;
+    let Some(definition) = definition else { return Ok(None) };
+
+    let params = definition.param_kind.as_ref().map(|kind| ParamSource::new(kind, reference, shelves));
+    let mut route = definition.matcher.route(&matcher);
+    route.wanted.extend(params.iter().flat_map(ParamSource::wanted));
+    route.wanted.extend(definition.reads.namespace_object.then_some(Wanted::Namespace));
+    route.wanted.extend(definition.reads.managed_fields.then_some(Wanted::Part(Part::ManagedFields)));
+    let binding = Binding {
+        name: manifest.name().to_owned(),
+        definition: Arc::clone(definition),
+        matcher,
+        params,
+        action,
+        audits: spec.validation_actions.contains(&Action::Audit),
+    };
+    Ok(Some(Policy {
+        action,
+        failure_policy: definition.failure_policy,
+        cluster_selector: cluster_selector.unwrap_or_default(),
+        ..Policy::new(PolicyKind::ValidatingAdmission, &definition.name, vec![route], binding)
+    }))
+}
+
+fn gravest_action(actions: &[Action]) -> Result<Action, &'static str> {
+    if actions.contains(&Action::Deny) && actions.contains(&Action::Warn) {
+        return Err("validationActions cannot hold both Deny and Warn");
+    }
+    if first_repeat(actions).is_some() {
+        return Err("validationActions repeats an action");
+    }
+    actions.iter().copied().max().ok_or("validationActions needs at least one of Deny, Warn and Audit")
+}
+
+/// Takes a document as `kubectl get -o yaml` prints it. A misplaced cluster selector would widen a policy.
+fn check_envelope(manifest: &Manifest, own_annotations: &[&str]) -> Result<(), Problem> {
+    let root = manifest.root();
+    manifest.refuse_unknown_members(root, &["apiVersion", "kind", "metadata", "spec", "status"])?;
+    let mut annotations = root.members_at(&["metadata", "annotations"]);
+    match annotations.find(|(key, _)| key.starts_with("verdict.dev/") && !own_annotations.contains(key)) {
+        Some((key, value)) => Err(manifest
+            .problem_at(value, format!("a {} has no annotation {key}", manifest.kind()))
+            .hint(format!("clusters are selected by {CLUSTER_SELECTOR} on a binding"))),
+        None => Ok(()),
+    }
+}
+
+/// The position of the first item that equals an earlier one.
+fn first_repeat<T: Eq + std::hash::Hash>(items: impl IntoIterator<Item = T>) -> Option<usize> {
+    let mut seen = HashSet::new();
+    items.into_iter().position(|item| !seen.insert(item))
+}
+
+/// Whether a name can stand in a URL's path, which is all that the API server asks of some.
+fn is_path_segment(name: &str) -> bool {
+    !matches!(name, "." | "..") && !name.contains(['/', '%'])
+}

@@ -165,7 +165,8 @@ async fn an_upgraded_crd_takes_effect_in_its_own_cluster(upgraded: &Member, othe
     let is_done = std::cell::Cell::new(false);
     let upgrade = async {
         upgraded.plane.define(&upgraded_crd()).await;
-        eventually("the adapter has the new schema", async || {
+        eventually("the API server and the adapter have the new schema", async || {
+            refused(upgraded.try_edit(json!({ "buffer": "2Gi" })).await, &["spec.buffer: may not change"])?;
             let response = upgraded.review(&defaulted).await;
             holds(response["allowed"] == true, response)
         })
@@ -190,8 +191,6 @@ async fn an_upgraded_crd_takes_effect_in_its_own_cluster(upgraded: &Member, othe
     };
     tokio::join!(upgrade, write);
 
-    let changed = upgraded.try_edit(json!({ "buffer": "2Gi" })).await;
-    refused(changed, &["spec.buffer: may not change"]).unwrap();
     assert_eq!(other.review(&defaulted).await["status"]["details"]["causes"][0]["field"], "spec.buffer");
     assert_eq!(upgraded.review(&defaulted).await["allowed"], true);
 }

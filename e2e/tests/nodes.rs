@@ -6,6 +6,8 @@ mod accounts;
 use std::collections::BTreeSet;
 
 use accounts::{ADAPTER, grant, refused, rule};
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 use verdict_e2e::{ControlPlane, Server, Site, arg, eventually, in_repository};
 
@@ -97,7 +99,7 @@ async fn a_node_and_a_daemon_set_touch_only_what_is_their_own() {
     ])
     .await;
     plane.apply(OBJECTS).await.unwrap();
-    let writes = [rule("*", "*", "get list create update patch delete")];
+    let writes = [rule("*", "*", "get list create update patch delete deletecollection")];
     grant(&plane, "nodes", ("Group", "system:nodes"), &writes).await;
     grant(&plane, "fluid", ("Group", "system:serviceaccounts:fluid-system"), &writes).await;
     let service = site.service(&[]).await;
@@ -110,6 +112,7 @@ async fn a_node_and_a_daemon_set_touch_only_what_is_their_own() {
 
     a_node_updates_only_its_own_node(&plane).await;
     a_node_creates_only_mirror_pods(&plane).await;
+    a_node_asks_only_for_its_own_certificate(&plane).await;
     a_node_gets_tokens_only_for_its_own_pods(&plane, &adapter).await;
     a_forbidden_lookup_names_its_rule_and_never_allows(&plane).await;
     a_bound_token_labels_only_its_own_node(&plane).await;
@@ -133,6 +136,15 @@ async fn a_node_updates_only_its_own_node(plane: &ControlPlane) {
     let label = json!({ "metadata": { "labels": { reserved: "" } } });
     refused(as_node(plane, &status("a", &label), "").await, &[KUBELETS, reserved]).unwrap();
     refused(as_node(plane, "delete node b", "").await, &[KUBELETS]).unwrap();
+
+    // The plugin would refuse these two. The API server drops what is forbidden before it calls a webhook.
+    let taint = json!({ "spec": { "taints": [{ "key": "x", "effect": "NoSchedule" }] } });
+    let source = json!({ "configMap": { "namespace": "default", "name": "x", "kubeletConfigKey": "x" } });
+    let configure = json!({ "spec": { "configSource": source } });
+    let before = plane.get("/api/v1/nodes/a").await["spec"].take();
+    as_node(plane, &status("a", &taint), "").await.unwrap();
+    as_node(plane, &format!("patch node a --type=merge -p {configure}"), "").await.unwrap();
+    assert_eq!(plane.get("/api/v1/nodes/a").await["spec"], before);
 }
 
 async fn a_node_creates_only_mirror_pods(plane: &ControlPlane) {
@@ -144,10 +156,27 @@ async fn a_node_creates_only_mirror_pods(plane: &ControlPlane) {
         "spec": { "nodeName": "a", "containers": [{ "name": "main", "image": "app" }] },
     });
     as_node(plane, "create -f -", &pod.to_string()).await.unwrap();
+    let all_at_once = as_node(plane, "delete --raw /api/v1/namespaces/default/pods", "").await;
+    refused(all_at_once, &[KUBELETS, "only by name"]).unwrap();
     as_node(plane, "delete pod static --force", "").await.unwrap();
     pod["metadata"]["ownerReferences"][0]["uid"] = "an-earlier-node".into();
     refused(as_node(plane, "create -f -", &pod.to_string()).await, &[KUBELETS, "ownerReferences[0].uid"])
         .unwrap();
+}
+
+async fn a_node_asks_only_for_its_own_certificate(plane: &ControlPlane) {
+    let ask = async |node: &str| {
+        let mut subject = rcgen::CertificateParams::default();
+        subject.distinguished_name.push(rcgen::DnType::CommonName, format!("system:node:{node}"));
+        let pem = subject.serialize_request(&rcgen::KeyPair::generate().unwrap()).unwrap().pem().unwrap();
+        let request = json!({
+            "apiVersion": "certificates.k8s.io/v1", "kind": "CertificateSigningRequest", "metadata": { "name": node },
+            "spec": { "signerName": "kubernetes.io/kubelet-serving", "usages": ["server auth"], "request": STANDARD.encode(pem) },
+        });
+        as_node(plane, "create -f -", &request.to_string()).await
+    };
+    ask("a").await.unwrap();
+    refused(ask("b").await, &[KUBELETS, "spec.request"]).unwrap();
 }
 
 async fn a_node_gets_tokens_only_for_its_own_pods(plane: &ControlPlane, adapter: &Server) {

@@ -102,6 +102,8 @@ fn a_mirror_pod_refers_to_no_api_object() {
             json!({ "secretRef": { "name": "key" } }),
             Some("spec.containers[0].envFrom[0]"),
         ),
+        // As a mutating webhook might inject it. The node gets the blame.
+        ("/spec/volumes/-", json!({ "secret": { "secretName": "key" } }), Some("spec.volumes[0]")),
         ("/spec/serviceAccountName", json!("default"), Some("spec.serviceAccountName")),
         ("/metadata/ownerReferences/0/uid", json!("earlier"), Some("metadata.ownerReferences[0].uid")),
         ("/metadata/ownerReferences/0/blockOwnerDeletion", json!(true), Some("metadata.ownerReferences")),

@@ -163,6 +163,15 @@ fn an_edit_is_reported_where_it_is() {
 }
 
 #[test]
+fn a_breach_counts_in_the_admitted_pod_whether_or_not_desired_has_it() {
+    for companion in [json!({ "name": "editor" }), json!({ "name": "x", "env": [{ "name": "HOME" }] })] {
+        let breaching = with(&pod(), "/spec/containers/-", companion);
+        assert!(!judge(&breaching, &breaching).allowed);
+        assert!(judge(&breaching, &pod()).allowed);
+    }
+}
+
+#[test]
 fn added_affinity_must_follow_from_the_desired_selector() {
     let requiring = |list: &str, key, operator| {
         let term = json!({ list: [{ "key": key, "operator": operator, "values": ["amd64"] }] });

@@ -77,10 +77,8 @@ impl PodRules {
                 );
             }
         }
-        for (pod, containers) in [(pair.desired, &desired), (pair.admitted, &admitted)] {
-            if containers.len() < pod.items_at(&["spec", "containers"]).len() {
-                pair.findings.report(Cause::Duplicate, "spec.containers", "two containers share a name");
-            }
+        if admitted.len() < pair.admitted.items_at(&["spec", "containers"]).len() {
+            pair.findings.report(Cause::Duplicate, "spec.containers", "two containers share a name");
         }
         for list in ["containers", "initContainers", "ephemeralContainers"] {
             for container in pair.admitted.items_at(&["spec", list]) {

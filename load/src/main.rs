@@ -5,11 +5,13 @@ mod body;
 mod cluster;
 mod fleet;
 mod kinds;
+mod limits;
 mod measure;
 mod opa;
 mod overheads;
 mod peers;
 mod scaling;
+mod soak;
 mod table;
 mod vap;
 mod workloads;
@@ -36,6 +38,9 @@ struct Options {
     /// How many alternating runs each figure is the median of
     #[arg(long, default_value_t = 3)]
     rounds: usize,
+    /// How long the soak lasts
+    #[arg(long, default_value_t = 20.0)]
+    minutes: f64,
     /// Only the rows whose name holds this text
     #[arg(long, default_value = "")]
     only: String,
@@ -57,6 +62,10 @@ enum Benchmark {
     Cluster,
     /// A thousand adapters, and one to three replicas
     Fleet,
+    /// Floods, and callers that stall or hang up, against the chart's memory limits
+    Limits,
+    /// Mixed traffic with reloads, rotations and restarts
+    Soak,
 }
 
 impl Options {
@@ -84,6 +93,8 @@ async fn main() {
             Benchmark::Vap => vap::run(&options).await,
             Benchmark::Cluster => cluster::run(&options).await,
             Benchmark::Fleet => fleet::run(&options).await,
+            Benchmark::Limits => limits::run(&options).await,
+            Benchmark::Soak => soak::run(&options).await,
         }
     }
 }

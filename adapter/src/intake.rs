@@ -14,13 +14,17 @@ use tokio::time::{Instant, timeout_at};
 
 /// Two objects of the 1.5 MiB that etcd stores, with every byte escaped to six, and more.
 pub const MAX_REVIEW_BYTES: usize = 24 << 20;
-/// Larger reviews take turns at [`LARGE_BYTES_IN_FLIGHT`]. Smaller ones never wait for them.
+/// This much of any review is read before it claims memory, so a sender that stalls early holds none.
 const SMALL_REVIEW_BYTES: usize = 64 << 10;
-/// A review is held about three times over while it is passed on.
-const LARGE_BYTES_IN_FLIGHT: usize = 32 << 20;
-const MAX_SMALL_IN_FLIGHT: usize = 1024;
-/// Those that wait hold only what the connection has buffered.
-const MAX_LARGE_IN_FLIGHT: usize = 256;
+/// For each class of review: the largest in it, and the bytes that the class may have in flight. A review waits
+/// only for others of its class, and is held about three times over while it is passed on.
+const CLASSES: [(usize, usize); 3] =
+    [(SMALL_REVIEW_BYTES, 16 << 20), (1 << 20, 8 << 20), (MAX_REVIEW_BYTES, MAX_REVIEW_BYTES + (2 << 20))];
+/// However small, a review counts as this much, for all that is kept beside its body.
+const MIN_CLAIM_BYTES: usize = 8 << 10;
+/// Reviews that are being read or wait for their turn. Further ones must arrive and find room at once.
+const MAX_PENDING: usize = 512;
+const AT_ONCE: Duration = Duration::from_millis(100);
 /// A sender that makes no progress for this long loses its place.
 const STALL_LIMIT: Duration = Duration::from_secs(2);
 /// The uid comes first in a review.
@@ -35,23 +39,20 @@ pub struct Refusal {
     pub body: Bytes,
 }
 
-/// A review's room, which is given back when this is dropped.
-pub struct Room<'a> {
-    _place: SemaphorePermit<'a>,
-    _bytes: Option<SemaphorePermit<'a>>,
-}
+/// A review's memory, which is given back when this is dropped.
+pub type Room<'a> = SemaphorePermit<'a>;
 
 pub struct Intake {
-    small: Semaphore,
-    large: Semaphore,
-    large_bytes: Semaphore,
+    pending: Semaphore,
+    classes: [Semaphore; CLASSES.len()],
 }
 
 impl Default for Intake {
     fn default() -> Self {
-        let [small, large, large_bytes] =
-            [MAX_SMALL_IN_FLIGHT, MAX_LARGE_IN_FLIGHT, LARGE_BYTES_IN_FLIGHT].map(Semaphore::new);
-        Self { small, large, large_bytes }
+        Self {
+            pending: Semaphore::new(MAX_PENDING),
+            classes: CLASSES.map(|(_, bytes)| Semaphore::new(bytes)),
+        }
     }
 }
 
@@ -61,17 +62,15 @@ impl Intake {
     pub async fn read(&self, mut body: Body, deadline: Instant) -> Result<(Bytes, Room<'_>), Refusal> {
         let mut buffer = BytesMut::new();
         let (status, message) = match self.fill(&mut body, &mut buffer, deadline).await {
-            Ok(read) => return Ok(read),
+            Ok(room) => return Ok((buffer.freeze(), room)),
             Err(cause) => cause,
         };
-        let mut prefix = BytesMut::from(&buffer[..buffer.len().min(KEPT_PREFIX_BYTES)]);
+        let prefix = Bytes::copy_from_slice(&buffer[..buffer.len().min(KEPT_PREFIX_BYTES)]);
         drop(buffer);
         while status != StatusCode::REQUEST_TIMEOUT
-            && let Ok(Some(chunk)) = next_chunk(&mut body, deadline).await
-        {
-            prefix.extend_from_slice(&chunk[..chunk.len().min(KEPT_PREFIX_BYTES - prefix.len())]);
-        }
-        Err(Refusal { status, message, body: prefix.freeze() })
+            && matches!(next_chunk(&mut body, deadline).await, Ok(Some(_)))
+        {}
+        Err(Refusal { status, message, body: prefix })
     }
 
     async fn fill(
@@ -79,44 +78,53 @@ impl Intake {
         body: &mut Body,
         buffer: &mut BytesMut,
         deadline: Instant,
-    ) -> Result<(Bytes, Room<'_>), Cause> {
-        let declared = body.size_hint().exact().map(|bytes| usize::try_from(bytes).unwrap_or(usize::MAX));
-        let mut claimed = declared.unwrap_or(SMALL_REVIEW_BYTES);
-        let mut room = self.claim(claimed, deadline).await?;
-        while let Some(chunk) = next_chunk(body, deadline).await? {
-            if declared == Some(chunk.len()) && buffer.is_empty() {
-                return Ok((chunk, room));
-            }
-            buffer.reserve(claimed.saturating_sub(buffer.len()));
-            buffer.extend_from_slice(&chunk);
-            if buffer.len() > claimed {
-                // The length was not declared, so the most that is allowed must be set aside.
-                claimed = MAX_REVIEW_BYTES.max(buffer.len());
-                room = self.claim(claimed, deadline).await?;
-            }
+    ) -> Result<Room<'_>, Cause> {
+        let now = Instant::now();
+        let place = self.pending.try_acquire();
+        // Half of the time must be left for the work, or for reading the body to refuse it.
+        let give_up = now + if place.is_ok() { deadline.saturating_duration_since(now) / 2 } else { AT_ONCE };
+        // Without a declared length, the most that is allowed must be set aside.
+        let length = body
+            .size_hint()
+            .exact()
+            .map_or(MAX_REVIEW_BYTES, |bytes| usize::try_from(bytes).unwrap_or(usize::MAX));
+        buffer.reserve(length.min(2 * SMALL_REVIEW_BYTES));
+        if append(body, buffer, SMALL_REVIEW_BYTES, give_up).await? {
+            return self.claim(buffer.len(), give_up).await;
         }
-        Ok((std::mem::take(buffer).freeze(), room))
+        let room = self.claim(length, give_up).await?;
+        buffer.reserve(length.saturating_sub(buffer.len()));
+        if append(body, buffer, length, deadline).await? { Ok(room) } else { Err(too_large()) }
     }
 
-    async fn claim(&self, bytes: usize, deadline: Instant) -> Result<Room<'_>, Cause> {
-        let busy =
-            || (StatusCode::TOO_MANY_REQUESTS, "the adapter has too many reviews in flight".to_owned());
-        if bytes > MAX_REVIEW_BYTES {
-            return Err((
-                StatusCode::PAYLOAD_TOO_LARGE,
-                format!("the review is larger than {} MiB", MAX_REVIEW_BYTES >> 20),
-            ));
-        }
-        if bytes <= SMALL_REVIEW_BYTES {
-            return Ok(Room { _place: self.small.try_acquire().map_err(|_| busy())?, _bytes: None });
-        }
-        let place = self.large.try_acquire().map_err(|_| busy())?;
-        // Half of the time must be left for the work, or for reading the body to refuse it.
-        let give_up = deadline - deadline.saturating_duration_since(Instant::now()) / 2;
+    async fn claim(&self, bytes: usize, give_up: Instant) -> Result<Room<'_>, Cause> {
+        let class = CLASSES.iter().position(|&(largest, _)| bytes <= largest).ok_or_else(too_large)?;
         let turn =
-            timeout_at(give_up, self.large_bytes.acquire_many(bytes as u32)).await.ok().and_then(Result::ok);
-        Ok(Room { _place: place, _bytes: Some(turn.ok_or_else(busy)?) })
+            timeout_at(give_up, self.classes[class].acquire_many(bytes.max(MIN_CLAIM_BYTES) as u32)).await;
+        turn.ok().and_then(Result::ok).ok_or_else(|| {
+            (StatusCode::TOO_MANY_REQUESTS, "the adapter has too many reviews in flight".to_owned())
+        })
     }
+}
+
+fn too_large() -> Cause {
+    (StatusCode::PAYLOAD_TOO_LARGE, format!("the review is larger than {} MiB", MAX_REVIEW_BYTES >> 20))
+}
+
+/// Reads until the body ends, which gives true, or until the buffer holds more than `limit`.
+async fn append(
+    body: &mut Body,
+    buffer: &mut BytesMut,
+    limit: usize,
+    deadline: Instant,
+) -> Result<bool, Cause> {
+    while buffer.len() <= limit {
+        match if body.is_end_stream() { None } else { next_chunk(body, deadline).await? } {
+            Some(chunk) => buffer.extend_from_slice(&chunk),
+            None => return Ok(true),
+        }
+    }
+    Ok(false)
 }
 
 async fn next_chunk(body: &mut Body, deadline: Instant) -> Result<Option<Bytes>, Cause> {

@@ -22,6 +22,7 @@ mod pool;
 use std::path::Path;
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use http::HeaderValue;
@@ -86,6 +87,8 @@ pub fn is_outage(status: &Status) -> bool {
 #[derive(Clone)]
 pub struct Client {
     pool: Arc<Pool>,
+    /// How many calls have succeeded, which tells a service that is slow from one that is gone.
+    answers: Arc<AtomicU64>,
     _discovery: Arc<Vec<AbortOnDropHandle<()>>>,
 }
 
@@ -120,7 +123,11 @@ impl Client {
         let is_only = targets.len() == 1;
         let follow =
             |target| AbortOnDropHandle::new(tokio::spawn(discovery::follow(target, pool.clone(), is_only)));
-        Ok(Self { _discovery: Arc::new(targets.into_iter().map(follow).collect()), pool })
+        Ok(Self {
+            _discovery: Arc::new(targets.into_iter().map(follow).collect()),
+            pool,
+            answers: Arc::default(),
+        })
     }
 
     unary! {
@@ -157,7 +164,13 @@ impl Client {
     ) -> Result<R, Status> {
         let attempt = |lease: Lease| {
             let answer = method(lease.stub(), request(message.clone(), call));
-            async move { lease.settle(answer.await) }
+            async move {
+                let answer = lease.settle(answer.await);
+                self.answers.fetch_add(answer.is_ok().into(), Relaxed);
+                answer.map_err(
+                    |status| if status.code() == Code::DeadlineExceeded { overloaded() } else { status },
+                )
+            }
         };
         let mut tried = Vec::new();
         loop {
@@ -176,10 +189,13 @@ impl Client {
                         connection.suspect();
                         Some(answer)
                     });
+                    let answers = self.answers.load(Relaxed);
                     tokio::select! {
                         biased;
                         answer = &mut first => answer,
-                        () = tokio::time::sleep_until(call.deadline) => return Err(late()),
+                        () = tokio::time::sleep_until(call.deadline) => {
+                            return Err(if self.answers.load(Relaxed) == answers { late() } else { overloaded() });
+                        }
                         Some(answer) = rescue => Ok(answer),
                     }
                 }
@@ -209,4 +225,9 @@ const TRACEPARENT: http::HeaderName = http::HeaderName::from_static(verdict_runt
 
 fn late() -> Status {
     Status::deadline_exceeded("no replica of the decision service answered in time")
+}
+
+/// No outage: otherwise a request that is made slow on purpose would pass in the recovery namespaces.
+fn overloaded() -> Status {
+    Status::resource_exhausted("the decision service is up, but did not judge this request in time")
 }

@@ -6,6 +6,7 @@ pub mod corked;
 pub mod lifecycle;
 pub mod logs;
 pub mod metrics;
+mod places;
 pub mod server;
 pub mod tls;
 pub mod trace;

@@ -16,13 +16,16 @@ use hyper_util::service::TowerToHyperService;
 use rustls::ServerConfig;
 use tokio::io::{AsyncRead, AsyncWrite, BufReader};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
-use tokio::sync::Semaphore;
+use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
+use tower::ServiceExt;
 
 use crate::corked::Corked;
 use crate::lifecycle::Lifecycle;
 use crate::metrics::{self, Counter, Labelled};
+use crate::places::{Place, Places};
 use crate::tls::{Certificate, Live};
 
 /// rustls reads 4 KiB at a time, which would be one system call each.
@@ -36,9 +39,9 @@ const HANDSHAKE_LIMIT: Duration = Duration::from_secs(5);
 const IDLE_LIMIT: Duration = Duration::from_secs(120);
 const MAX_HEADER_BYTES: u32 = 32 << 10;
 const MAX_STREAMS: u32 = 1024;
-const STREAM_WINDOW_BYTES: u32 = 512 << 10;
-/// Room for every stream whose body waits its turn, so that those cannot block the ones being read.
-const CONNECTION_WINDOW_BYTES: u32 = MAX_STREAMS * STREAM_WINDOW_BYTES;
+/// Per stream. gRPC may cross the world. Plain h2 comes from loopback, and its bodies may wait unread.
+const GRPC_WINDOW_BYTES: u32 = 1 << 20;
+const HTTP_WINDOW_BYTES: u32 = 128 << 10;
 const PING_INTERVAL: Duration = Duration::from_secs(30);
 /// A gRPC connection is retired at about this age, so that callers find new replicas and show new certificates.
 const CONNECTION_AGE: Duration = Duration::from_secs(10 * 60);
@@ -58,7 +61,7 @@ pub struct Server {
     pub tls: Option<Live<ServerConfig>>,
     /// What is spoken.
     pub protocol: Protocol,
-    /// Further connections are closed at once.
+    /// Past this many, connections that have made no request are closed, or else the new one is.
     pub max_connections: usize,
 }
 
@@ -120,7 +123,7 @@ impl Server {
         handler_for: impl Fn(Peer) -> H + Send + Sync + 'static,
     ) {
         let Self { listener, tls, protocol, max_connections } = self;
-        let places = Arc::new(Semaphore::new(max_connections));
+        let places = Places::new(max_connections);
         let shared = Arc::new(Shared { tls, protocol, lifecycle: lifecycle.clone(), handler_for });
         lifecycle.connections.spawn(async move {
             while let Some(accepted) = shared.lifecycle.draining.run_until_cancelled(listener.accept()).await
@@ -130,17 +133,24 @@ impl Server {
                     sleep(ACCEPT_BACKOFF).await;
                     continue;
                 };
-                let Ok(place) = places.clone().try_acquire_owned() else {
+                let Some(place) = places.take().map(Arc::new) else {
                     refused("limit");
                     continue;
                 };
-                let connection = shared.clone().connect(stream, address);
-                shared.lifecycle.connections.spawn(async move {
-                    connection.await;
-                    drop(place);
-                });
+                let evicted = place.evicted.clone();
+                let connection =
+                    shared.lifecycle.connections.spawn(shared.clone().connect(stream, address, place));
+                tokio::spawn(evict(connection, evicted));
             }
         });
+    }
+}
+
+/// Waits in a task of its own, as the connection's is polled at every read.
+async fn evict(mut connection: JoinHandle<()>, evicted: CancellationToken) {
+    if evicted.run_until_cancelled(&mut connection).await.is_none() {
+        refused("limit");
+        connection.abort();
     }
 }
 
@@ -156,10 +166,10 @@ struct Shared<F> {
 }
 
 impl<H: Handler, F: Fn(Peer) -> H> Shared<F> {
-    async fn connect(self: Arc<Self>, stream: TcpStream, address: SocketAddr) {
+    async fn connect(self: Arc<Self>, stream: TcpStream, address: SocketAddr, place: Arc<Place>) {
         let _ = stream.set_nodelay(true);
         let mut peer = Peer { address, certificate: None, connected: Instant::now() };
-        let Some(tls) = &self.tls else { return self.serve(stream, peer, false).await };
+        let Some(tls) = &self.tls else { return self.serve(stream, peer, place, false).await };
         let Some(config) = tls.load_full() else { return refused("no_certificate") };
         let handshake = TlsAcceptor::from(config).accept(BufReader::with_capacity(READ_BUFFER_BYTES, stream));
         match timeout(HANDSHAKE_LIMIT, handshake).await.unwrap_or_else(|late| Err(late.into())) {
@@ -169,7 +179,7 @@ impl<H: Handler, F: Fn(Peer) -> H> Shared<F> {
                 peer.certificate =
                     session.peer_certificates().and_then(<[_]>::first).and_then(Certificate::parse);
                 let is_h2 = session.alpn_protocol() == Some(b"h2");
-                self.serve(stream, peer, is_h2).await;
+                self.serve(stream, peer, place, is_h2).await;
             }
             // A TCP probe connects and hangs up.
             Err(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => {}
@@ -184,9 +194,14 @@ impl<H: Handler, F: Fn(Peer) -> H> Shared<F> {
         &self,
         stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
         peer: Peer,
+        place: Arc<Place>,
         is_h2: bool,
     ) {
-        let service = TowerToHyperService::new((self.handler_for)(peer));
+        let service = TowerToHyperService::new((self.handler_for)(peer).map_request(move |request| {
+            place.use_it();
+            request
+        }));
+        let window = if self.protocol == Protocol::Grpc { GRPC_WINDOW_BYTES } else { HTTP_WINDOW_BYTES };
         if is_h2 || self.protocol == Protocol::Grpc {
             let connection = http2::Builder::new(TokioExecutor::new())
                 .timer(TokioTimer::new())
@@ -194,8 +209,9 @@ impl<H: Handler, F: Fn(Peer) -> H> Shared<F> {
                 .max_concurrent_streams(MAX_STREAMS)
                 .max_header_list_size(MAX_HEADER_BYTES)
                 .max_frame_size(MAX_FRAME_BYTES)
-                .initial_stream_window_size(STREAM_WINDOW_BYTES)
-                .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
+                .initial_stream_window_size(window)
+                // With room for every stream, those that wait cannot block the ones being read.
+                .initial_connection_window_size(MAX_STREAMS * window)
                 .keep_alive_interval(PING_INTERVAL)
                 .serve_connection(TokioIo::new(Corked::new(stream)), service);
             self.run(connection, Some(CONNECTION_AGE.mul_f64(0.8 + 0.4 * fastrand::f64())), |open| {

@@ -1,12 +1,21 @@
 //! What the diff cache and tracing cost, or save.
 
 use serde_json::Value;
-use verdict_e2e::{Collector, Site, free_port};
+use verdict_e2e::{Collector, Site, fixtures, free_port};
 
 use crate::body::{Body, COUNTER};
 use crate::measure::{Pace, Webhook, alternate};
 use crate::table::{self, number};
-use crate::{Options, peers};
+use crate::{Options, peers, workloads};
+
+const RESPELLINGS: [(&str, &str); 6] = [
+    ("16Gi", "16384Mi"),
+    ("2Gi", "2048Mi"),
+    ("1Gi", "1024Mi"),
+    ("512Mi", "0.5Gi"),
+    ("250m", "0.25"),
+    ("1", "1000m"),
+];
 
 pub async fn run(options: &Options) {
     table::header(
@@ -14,7 +23,9 @@ pub async fn run(options: &Options) {
         &["Feature", "Traffic", "With", "Without", "With ÷ without"],
     );
     let (small, large) = (peers::review(options, "cacheruntime-denied"), peers::review(options, "large"));
-    let mut site = Site::new(&small.policies).await;
+    let mut site = Site::new(&format!("{}\n---\n{}", small.policies, workloads::POLICIES)).await;
+    let deployment = Body::new(fixtures::review(&workloads::deployment_update(600, false))).nth(0);
+    let deployment: Value = serde_json::from_slice(&deployment).unwrap();
     let large_review: Value = serde_json::from_slice(&large.body.nth(0)).unwrap();
     let traffic = [
         ("misses, small", small.body.clone(), false),
@@ -23,7 +34,12 @@ pub async fn run(options: &Options) {
             edited(large_review.clone(), |spec| spec["worker"]["env"][0]["value"] = COUNTER.into()),
             false,
         ),
-        ("a repeat of a large update, reordered and respelled", respelled(&large_review), true),
+        ("a repeat of `large`, all keys reversed, a few amounts respelled", respelled(&large_review), true),
+        (
+            "a repeat of 600 containers, all keys reversed, all amounts respelled",
+            respelled(&deployment),
+            true,
+        ),
     ];
     let services = [site.service(&[]).await, site.service(&["--diff-cache-mib=0"]).await];
     let adapters = [
@@ -89,7 +105,10 @@ fn respelled(review: &Value) -> Body {
                 format!("{{{}}}", members.collect::<Vec<_>>().join(","))
             }
             Value::Array(items) => format!("[{}]", items.iter().map(reversed).collect::<Vec<_>>().join(",")),
-            scalar => scalar.to_string().replace("\"16Gi\"", "\"16384Mi\"").replace("\"2Gi\"", "\"2048Mi\""),
+            scalar => {
+                let respelling = RESPELLINGS.iter().find(|(usual, _)| scalar == usual);
+                respelling.map_or_else(|| scalar.to_string(), |(_, other)| format!("\"{other}\""))
+            }
         }
     }
     let mut review = review.clone();

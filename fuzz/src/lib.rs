@@ -1,0 +1,182 @@
+//! What is fuzzed, and what must hold beside "no panic".
+
+mod seeds;
+
+use std::sync::{Arc, LazyLock};
+
+use base64::Engine as _;
+use bytes::Bytes;
+use serde_json::json;
+use verdict_decision::Offline;
+use verdict_engine::diff::{Comparison, Scope};
+use verdict_engine::load::load;
+use verdict_engine::path::Pattern;
+use verdict_engine::schema::Catalog;
+use verdict_proto::{Decision, Facts, ValidateRequest};
+use verdict_value::{Document, JsonFault, Quantity};
+
+pub struct Target {
+    pub name: &'static str,
+    pub run: fn(&[u8]),
+    /// Where fuzzing starts, and every input that has ever failed.
+    pub seeds: fn() -> Vec<Vec<u8>>,
+}
+
+pub const TARGETS: [Target; 7] = [
+    Target { name: "review", run: review, seeds: seeds::reviews },
+    Target { name: "path", run: path, seeds: seeds::paths },
+    Target { name: "quantity", run: quantity, seeds: seeds::quantities },
+    Target { name: "schema", run: schema, seeds: seeds::schemas },
+    Target { name: "policy", run: policy, seeds: seeds::policies },
+    Target { name: "cel", run: cel, seeds: seeds::expressions },
+    Target { name: "signing_request", run: signing_request, seeds: seeds::signing_requests },
+];
+
+static EVERY_KIND: LazyLock<Offline> =
+    LazyLock::new(|| offline(seeds::POLICIES.as_bytes()).expect("valid policies"));
+
+fn offline(policies: &[u8]) -> Option<Offline> {
+    let set = load([("fuzz.yaml", policies)]).map_err(|error| error.to_string()).ok()?.set;
+    set.view("default")?.plan(&set);
+    Offline::new(Arc::new(set), "default").ok()
+}
+
+fn decide(offline: &Offline, request: &[u8]) -> Option<Decision> {
+    let request = verdict_adapter::review::parse_request(&Bytes::copy_from_slice(request)).ok()?;
+    let facts = Some(Facts { last_round: true, ..Facts::default() });
+    let decision = offline
+        .validate(&ValidateRequest { facts, ..request })
+        .ok()?
+        .decision
+        .expect("no needs in the last round");
+    assert_eq!(
+        decision.allowed,
+        decision.violations.is_empty() && !decision.failures.iter().any(|failure| failure.blocks)
+    );
+    assert!(
+        !decision.warnings.concat().contains(char::is_control)
+            && !decision.message.contains(|c: char| c.is_control() && c != '\n')
+    );
+    Some(decision)
+}
+
+/// An AdmissionRequest. We must take for JSON exactly what serde_json does, but for repeated keys.
+fn review(input: &[u8]) {
+    let theirs = str::from_utf8(input)
+        .is_ok_and(|text| serde_json::from_str::<&serde_json::value::RawValue>(text).is_ok());
+    assert_eq!(Document::outline(input, 0).is_ok(), theirs);
+    let fault = Document::parse(input).err().map(|error| error.fault);
+    assert!(fault == Some(JsonFault::RepeatedKey) || fault.is_none() == theirs);
+    if let Some(decision) = decide(&EVERY_KIND, input) {
+        let request = verdict_adapter::review::parse_request(&Bytes::copy_from_slice(input)).unwrap();
+        let [old, new] = request.operation.as_ref().unwrap().objects().map(Bytes::copy_from_slice);
+        let admitted = verdict_proto::ValidateAdmittedRequest {
+            desired: old,
+            admitted: new,
+            main_container: "app".into(),
+            ..Default::default()
+        };
+        let _ = EVERY_KIND.validate_admitted(&admitted);
+        assert!(theirs || !decision.allowed);
+    }
+}
+
+fn path(input: &[u8]) {
+    if let Some(pattern) = str::from_utf8(input).ok().and_then(|text| text.parse::<Pattern>().ok()) {
+        let written = Pattern::from_segments(pattern.segments().to_vec());
+        assert_eq!(written.as_str().parse::<Pattern>().unwrap().segments(), pattern.segments());
+    }
+}
+
+/// Two quantities, a space apart.
+fn quantity(input: &[u8]) {
+    let text = String::from_utf8_lossy(input);
+    verdict_value::parse_duration(&text);
+    let [a, b] = <[&str; 2]>::from(text.split_once(' ').unwrap_or((&text, "0"))).map(str::parse::<Quantity>);
+    let (Ok(a), Ok(b)) = (a, b) else { return };
+    assert_eq!((a.cmp(&b), a == b), (b.cmp(&a).reverse(), a.cmp(&b).is_eq()));
+    a.is_whole_in_millis();
+    if let Some(sum) = a.checked_add(&b) {
+        assert_eq!(sum.cmp(&a) as i8, b.signum());
+        assert!(sum.checked_add(&b.negated()).is_none_or(|back| back == a));
+    }
+}
+
+/// A JSON array of a CRD, or a table of schemas, and two objects.
+fn schema(input: &[u8]) {
+    let Ok(document) = Document::parse(input) else { return };
+    let [Some(text), Some(old), Some(new)] = [0, 1, 2].map(|position| document.root().item(position)) else {
+        return;
+    };
+    for resource in Catalog::new(text.to_document()).iter().flat_map(Catalog::types) {
+        let comparison = Comparison {
+            schema: resource.schema(),
+            scope: Scope::all(),
+            preview_bytes: 16,
+            max_changes: usize::MAX,
+        };
+        let [forward, backward] = [(old, new), (new, old)].map(|(a, b)| comparison.diff(a, b).changes.len());
+        assert_eq!(forward, backward);
+    }
+}
+
+fn policy(input: &[u8]) {
+    static REQUESTS: LazyLock<Vec<Vec<u8>>> = LazyLock::new(seeds::reviews);
+    if let Some(offline) = offline(input) {
+        REQUESTS.iter().for_each(|request| _ = decide(&offline, request));
+    }
+}
+
+fn cel(input: &[u8]) {
+    static REQUEST: LazyLock<Vec<u8>> = LazyLock::new(|| seeds::reviews().swap_remove(0));
+    let rules =
+        json!([{ "apiGroups": ["*"], "apiVersions": ["*"], "operations": ["*"], "resources": ["*"] }]);
+    let expression = format!("dyn({}\n) != object", String::from_utf8_lossy(input));
+    let object = |kind, spec| json!({ "apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": { "name": "p" }, "spec": spec });
+    let policy = object(
+        "ValidatingAdmissionPolicy",
+        json!({ "matchConstraints": { "resourceRules": rules }, "validations": [{ "expression": expression }] }),
+    );
+    let binding = object(
+        "ValidatingAdmissionPolicyBinding",
+        json!({ "policyName": "p", "validationActions": ["Deny"] }),
+    );
+    if let Some(offline) = offline(format!("{policy}{binding}").as_bytes()) {
+        decide(&offline, &REQUEST).expect("a decision");
+    }
+}
+
+/// PEM, or else the DER inside it.
+fn signing_request(input: &[u8]) {
+    let base64 = |bytes: &[u8]| base64::engine::general_purpose::STANDARD.encode(bytes);
+    let wrapped = format!(
+        "-----BEGIN CERTIFICATE REQUEST-----\n{}\n-----END CERTIFICATE REQUEST-----\n",
+        base64(input)
+    );
+    for (pem, is_der) in [(input, false), (wrapped.as_bytes(), true)] {
+        let request = json!({
+            "operation": "CREATE", "resource": { "group": "certificates.k8s.io", "version": "v1", "resource": "certificatesigningrequests" },
+            "userInfo": { "username": "system:node:worker", "groups": ["system:nodes"] },
+            "object": { "spec": { "signerName": "kubernetes.io/kubelet-serving", "request": base64(pem) } },
+        });
+        let is_allowed = decide(&EVERY_KIND, request.to_string().as_bytes()).expect("a decision").allowed;
+        assert!(!(is_allowed && is_der) || input.windows(6).any(|part| part == b"worker"));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_seed_and_past_failure_passes() {
+        for target in super::TARGETS {
+            (target.seeds)().iter().for_each(|seed| (target.run)(seed));
+        }
+    }
+
+    #[test]
+    fn the_seeds_reach_the_policies() {
+        for request in super::seeds::reviews() {
+            assert!(!super::decide(&super::EVERY_KIND, &request).unwrap().policies.is_empty());
+        }
+    }
+}

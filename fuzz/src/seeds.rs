@@ -1,0 +1,84 @@
+//! The inputs that each target starts from.
+
+use serde_json::{Value, json};
+
+pub const POLICIES: &str = include_str!("../../load/src/policies.yaml");
+const CRD: &str = include_str!("../../services/engine/tests/support/widget-crd.yaml");
+
+fn bytes(texts: impl IntoIterator<Item = impl ToString>) -> Vec<Vec<u8>> {
+    texts.into_iter().map(|text| text.to_string().into_bytes()).collect()
+}
+
+pub fn reviews() -> Vec<Vec<u8>> {
+    let container = json!({
+        "name": "app", "image": "a:1", "env": [{ "name": "A", "value": "\u{e9}\n" }], "ports": [{ "containerPort": 8080 }],
+        "resources": { "limits": { "memory": "1Gi" } }, "volumeMounts": [{ "name": "state", "mountPath": "/var/lib/web" }],
+    });
+    let spec = json!({ "nodeName": "worker", "containers": [container], "volumes": [{ "name": "state", "projected": { "sources": [] } }] });
+    let metadata = json!({ "name": "worker", "labels": { "example.com/a": "b" }, "managedFields": [{}], "ownerReferences": [{ "kind": "Node" }] });
+    let pod = json!({ "kind": "Pod", "metadata": metadata, "spec": spec, "status": { "ratio": 0.5, "ready": true, "none": null } });
+    let quota = json!({ "spec": { "overall": { "cpu": "1e3", "a.b/c": 1 }, "staticAssignments": [{ "clusterName": "a", "hard": { "cpu": "2" } }] } });
+    let node = json!({ "username": "system:node:worker", "groups": ["system:nodes"] });
+    let agent = json!({ "username": "system:serviceaccount:agents:agent", "extra": { "authentication.kubernetes.io/node-name": ["worker"] } });
+    let request = |operation, [group, resource, subresource]: [&str; 3], object: &Value, user: &Value| {
+        let old: Value =
+            serde_json::from_str(&object.to_string().replace("1Gi", "1024Mi").replace("\"b\"", "\"c\""))
+                .unwrap();
+        json!({
+            "operation": operation, "resource": { "group": group, "version": "v1", "resource": resource }, "subResource": subresource,
+            "name": "worker", "namespace": "shop", "userInfo": user, "oldObject": old, "object": object,
+        })
+    };
+    bytes([
+        request("CREATE", ["", "pods", ""], &pod, &node),
+        request("UPDATE", ["", "pods", "status"], &pod, &node),
+        request("UPDATE", ["", "nodes", ""], &pod, &agent),
+        request("UPDATE", ["", "nodes", ""], &pod, &node),
+        request("UPDATE", ["apps", "deployments", ""], &json!({ "spec": { "template": pod } }), &agent),
+        request("UPDATE", ["policy.karmada.io", "federatedresourcequotas", ""], &quota, &agent),
+    ])
+}
+
+pub fn paths() -> Vec<Vec<u8>> {
+    bytes(["spec.containers[*].image", r"a[k=v,l=\]][x.io/*][0]"])
+}
+
+pub fn quantities() -> Vec<Vec<u8>> {
+    bytes(["1.5Gi -500m", "1e100 .1n", "9223372036854775807Ei 1E-3", "1h30m0.5s"])
+}
+
+pub fn schemas() -> Vec<Vec<u8>> {
+    let definition = verdict_value::yaml::parse(CRD).unwrap().remove(0);
+    let old = json!({ "spec": { "size": "1Ki", "interval": "1h", "since": "2030-01-01T00:00:00.5Z", "spans": [{ "size": 1 }, {}], "listeners": [{ "number": 1 }] } });
+    let new = json!({ "spec": { "size": 1024, "interval": "60m", "since": "2030-01-01T01:00:00+01:00", "spans": [{}, { "size": "1" }], "retry": {} } });
+    let table = json!({ "resources": [{ "schema": "a" }], "schemas": { "a": { "type": "object", "properties": { "spec": { "allOf": [{ "$ref": "a" }] } } } } });
+    bytes([definition.json.root().raw(), &table.to_string()].map(|schema| format!("[{schema},{old},{new}]")))
+}
+
+pub fn policies() -> Vec<Vec<u8>> {
+    let common = "apiVersion: verdict.dev/v1\nkind: UpdatePolicy\nmetadata: {name: a}\nspec:\n  resources: [nodes]\n  guard: [metadata.labels]\n  \
+        objectSelector: &s {matchExpressions: [{key: a, operator: NotIn, values: [b]}]}\n  clusterSelector: {<<: *s}\n  \
+        exemptions:\n    - {reason: r, users: [u], expires: 2030-01-01}\n  message: |\n    text\n";
+    bytes(POLICIES.split("---\n").chain([POLICIES, common]))
+}
+
+pub fn expressions() -> Vec<Vec<u8>> {
+    bytes([
+        "object.spec.containers.all(c, c.?env.orValue([]).exists(i, e, e.name.lowerAscii().startsWith('a')))",
+        "[1, 2].map(x, x * -3 / 2 % 5).filter(x, x < 0u).sum() + size(b'\\x00') > 1.5e3 ? 'a' : 'b'",
+        "'%s %.2f %d %x %e'.format([object.status, 1.0, 2, 'a', 3.0]).split(' ', 2).join('-').replace('a', 'bb').substring(1, 3).indexOf('b')",
+        "object.kind.findAll('(?i)[[:alpha:]]{1,3}\\\\d*|\\\\Q.\\\\E', 2)[0].matches(object.kind)",
+        "quantity('1.5Gi').add(2).sub(quantity('1m')).asApproximateFloat() + double(semver('1.2.3-a.1', true).compareTo(semver('1.0.0')))",
+        "cidr('10.0.0.0/8').containsIP(ip('::ffff:1')) || url('https://a:1/b?c=d').getQuery()['c'].isSorted()",
+        "(timestamp('2030-01-01T00:00:00+01:00') + duration('1h')).getDayOfYear('Europe/Paris') in {1: request.userInfo, ?2: optional.none()}",
+        "format.dns1123Label().validate(string(int('7'))).hasValue() && sets.intersects([1], [2]) && authorizer.group('').resource('a').check('get').allowed()",
+        "object.metadata.labels.transformMap(k, v, strings.quote(k).charAt(0)) == oldObject.metadata.labels && has(object.status.none)",
+    ])
+}
+
+pub fn signing_requests() -> Vec<Vec<u8>> {
+    let mut params = rcgen::CertificateParams::default();
+    params.distinguished_name.push(rcgen::DnType::CommonName, "system:node:worker");
+    let request = params.serialize_request(&rcgen::KeyPair::generate().unwrap()).unwrap();
+    vec![request.der().to_vec(), format!("text\n{}", request.pem().unwrap()).into_bytes()]
+}

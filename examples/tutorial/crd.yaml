@@ -1,0 +1,31 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: queues.example.com
+spec:
+  group: example.com
+  scope: Namespaced
+  names:
+    kind: Queue
+    plural: queues
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          type: object
+          properties:
+            spec:
+              type: object
+              properties:
+                broker:
+                  type: string
+                durable:
+                  type: boolean
+                  default: true
+                replicas:
+                  type: integer
+                retention:
+                  type: string
+                  format: duration

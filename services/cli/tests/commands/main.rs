@@ -1,0 +1,18 @@
+//! The commands for policy authors, run as a user runs them. They need only the binary.
+
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::panic,
+    reason = "a helper of a test fails by panicking"
+)]
+
+mod cases;
+mod check;
+mod diff;
+mod docs;
+mod files;
+mod init;
+mod markdown;
+mod service;
+mod support;

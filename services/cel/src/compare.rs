@@ -41,7 +41,7 @@ fn equal_in_general<'a>(context: &mut Context<'a>, a: Val<'a>, b: Val<'a>) -> Re
         {
             true
         }
-        (Val::Quantity(a), Val::Quantity(b)) => a.compare(context, b)?.is_eq(),
+        (Val::Quantity(a), Val::Quantity(b)) if !b.is_computed => a.compare(context, b)?.is_eq(),
         (Val::Semver(a), Val::Semver(b)) => a.compare(context, b)?.is_eq(),
         (Val::Url(a), Val::Url(b)) => a.equals(context, b)?,
         (Val::Ip(a), Val::Ip(b)) => a == b,

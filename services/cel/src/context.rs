@@ -23,6 +23,8 @@ pub enum Fault<'a> {
     NoSuchField(&'a String),
     /// The operands are not of the types that the operation takes.
     NoOverload,
+    /// Go cannot hash the value, and the API server abandons the expression.
+    Unhashable,
     /// The expression passed the API server's cost limit.
     CostLimit,
     /// The evaluation passed its limit of work or memory.
@@ -53,6 +55,7 @@ impl fmt::Display for Fault<'_> {
             Self::Error(message) => formatter.write_str(message),
             Self::NoSuchField(name) => write!(formatter, "no such key: {name}"),
             Self::NoOverload => formatter.write_str("no such overload"),
+            Self::Unhashable => formatter.write_str("bytes or a version cannot be a key"),
             Self::CostLimit => formatter.write_str(OVER_LIMIT),
             Self::Exhausted => write!(formatter, "{OVER_LIMIT}: too much work or memory"),
             Self::Interrupt(_) => formatter.write_str("operation interrupted"),
@@ -115,7 +118,7 @@ impl<'a> Context<'a> {
         let rounds = entries.len().max(1).ilog2() as usize + 1;
         for (key, _) in &entries {
             self.meter.work(2 * rounds)?;
-            self.meter.scan(key.revealed()?.text_bytes() * rounds)?;
+            self.meter.scan(key.as_key()?.text_bytes() * rounds)?;
         }
         Ok(sorted_entries(entries.into_bump_slice_mut()))
     }

@@ -98,6 +98,15 @@ impl<'a> Val<'a> {
         }
     }
 
+    /// The value, if it can be the key of a map or be looked up in a constant list.
+    #[inline]
+    pub fn as_key(self) -> Result<Self, Fault<'a>> {
+        match self {
+            Self::Bytes(_) | Self::Semver(_) => Err(Fault::Unhashable),
+            _ => self.revealed(),
+        }
+    }
+
     /// How many bytes a string or a byte string has, and 0 for all else.
     #[inline]
     pub fn text_bytes(self) -> usize {
@@ -220,7 +229,7 @@ impl<'a> Map<'a> {
         Ok(match (self, key.revealed()?) {
             (_, Val::String(key)) => self.field(key)?,
             (Self::Json(..), _) => None,
-            (Self::Built(entries), _) => find(entries, key)
+            (Self::Built(entries), _) => find(entries, key.as_key()?)
                 .or_else(|| find(entries, Val::Int(key.exact_int()?)))
                 .or_else(|| find(entries, Val::Uint(key.whole_number()?.try_into().ok()?))),
         })

@@ -48,7 +48,12 @@ impl<'c> Compiler<'c> {
             let key = self.element(&mut keys, &entry.key, false)?.value;
             entries.push((key, self.element(&mut values, &entry.value, entry.optional)?));
         }
-        Ok((constants::map(entries), Type::map(self.type_of(keys), self.type_of(values))))
+        let has_bytes_key = entries.iter().any(|(key, _)| matches!(key, Node::Bytes(_)));
+        let node = constants::map(entries);
+        if has_bytes_key && node.is_constant() {
+            return Err(self.error(at, "bytes cannot be the key of a map"));
+        }
+        Ok((node, Type::map(self.type_of(keys), self.type_of(values))))
     }
 
     fn element(&mut self, column: &mut Column, syntax: &'c IdedExpr, optional: bool) -> Compiled<Element> {

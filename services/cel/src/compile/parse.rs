@@ -13,7 +13,7 @@ use crate::program::CompileError;
 const MAX_CHARACTERS: usize = 100_000;
 const MAX_NESTING: u16 = 250;
 /// The parser recurses with large frames, and cannot be made to check the stack as it goes.
-const STACK_BYTES_PER_LEVEL: usize = if cfg!(debug_assertions) { 128 << 10 } else { 16 << 10 };
+const STACK_BYTES_PER_LEVEL: usize = if cfg!(debug_assertions) { 512 << 10 } else { 32 << 10 };
 
 /// Has no macros, so that they arrive as calls and are compiled whole.
 static GRAMMAR: LazyLock<Env> = LazyLock::new(Env::default);
@@ -27,7 +27,7 @@ pub fn with_syntax<T>(text: &str, then: impl FnOnce(&IdedExpr, &SourceInfo) -> C
     let operators = text.bytes().filter(|byte| b"([{?.+-*/%<>=i".contains(byte)).count();
     let brackets = text.bytes().filter(|byte| b"([{?".contains(byte)).count();
     let most = usize::from(MAX_NESTING);
-    let stack_bytes = (8 + brackets.min(most) + operators.min(most) / 4) * STACK_BYTES_PER_LEVEL;
+    let stack_bytes = (8 + brackets.min(most) + operators.min(most) / 2) * STACK_BYTES_PER_LEVEL;
     stacker::maybe_grow(stack_bytes, stack_bytes, || {
         let parsed = GRAMMAR.parser().max_recursion_depth(MAX_NESTING).parse_with_source_info(text);
         let (syntax, source) = parsed.map_err(|errors| first_error(text, &errors))?;
@@ -36,7 +36,8 @@ pub fn with_syntax<T>(text: &str, then: impl FnOnce(&IdedExpr, &SourceInfo) -> C
 }
 
 fn first_error(text: &str, errors: &ParseErrors) -> CompileError {
-    let placed = errors.errors.iter().find(|error| error.pos.0 > 0);
+    let placed =
+        errors.errors.first().filter(|error| error.pos.0 > 0 && !error.msg.contains("Recursion limit"));
     let Some(error) = placed else {
         let message =
             format!("syntax error: the expression is malformed or nests deeper than {MAX_NESTING} levels");

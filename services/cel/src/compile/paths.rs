@@ -183,8 +183,7 @@ fn type_named(name: &str) -> Option<Typed> {
         "type" => ("type", Type::Meta(Type::Dyn.into())),
         names::OPTIONAL => (names::OPTIONAL, Type::optional(Type::Dyn)),
         _ => {
-            let declared =
-                [names::DURATION, names::TIMESTAMP, names::IP, names::CIDR, names::REQUEST, names::NAMESPACE];
+            let declared = [names::DURATION, names::TIMESTAMP, names::IP, names::CIDR];
             declared.into_iter().find(|declared| *declared == name).map(|name| (name, Type::Named(name)))?
         }
     };

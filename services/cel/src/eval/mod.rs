@@ -141,7 +141,7 @@ impl<'a> Evaluation<'a> {
                 self.eval(branch)
             }
             Node::Equal { negated, operands } => self.equality(*negated, operands),
-            Node::InStrings(needle, strings) => Ok(Val::Bool(match self.eval(needle)?.revealed()? {
+            Node::InStrings(needle, strings) => Ok(Val::Bool(match self.eval(needle)?.as_key()? {
                 Val::String(needle) => strings.binary_search_by(|string| (**string).cmp(needle)).is_ok(),
                 _ => false,
             })),
@@ -285,9 +285,7 @@ impl<'a> Evaluation<'a> {
         let mut entries = self.context.vec(literal.len())?;
         for (key, element) in literal {
             let key = self.eval(key)?;
-            if let Val::Bytes(_) = key {
-                return Err(Fault::Error(&"bytes cannot be a map key"));
-            }
+
             match self.element(element)? {
                 Some(value) => entries.push((key, value)),
                 // A key whose value is none also takes away an earlier entry.

@@ -5,18 +5,34 @@ use std::cmp::Ordering;
 use super::{Cost, Function, Library, operators};
 use crate::compare::{contains, equal, order};
 use crate::context::{Context, Fault, Res};
+use crate::types::names;
 use crate::val::{List, Val};
 
-const ORDERED: [&str; 8] = ["int", "uint", "double", "bool", "duration", "timestamp", "string", "bytes"];
+/// The types that have an order: as a signature names them, and as a value does.
+const ORDERED: [(&str, &str); 8] = [
+    ("int", "int"),
+    ("uint", "uint"),
+    ("double", "double"),
+    ("bool", "bool"),
+    ("duration", names::DURATION),
+    ("timestamp", names::TIMESTAMP),
+    ("string", "string"),
+    ("bytes", "bytes"),
+];
 
 pub fn declare(library: &mut Library) {
-    library.add_each(&ORDERED, ".isSorted(list<$>) -> bool", Cost::Traversal, is_sorted);
-    library.add_each(&ORDERED, ".min(list<$>) -> $", Cost::Traversal, |_, arguments| {
-        extreme(arguments, Ordering::Greater, Fault::Error(&"min called on empty list"))
-    });
-    library.add_each(&ORDERED, ".max(list<$>) -> $", Cost::Traversal, |_, arguments| {
-        extreme(arguments, Ordering::Less, Fault::Error(&"max called on empty list"))
-    });
+    for declare in [
+        ordered::<0>,
+        ordered::<1>,
+        ordered::<2>,
+        ordered::<3>,
+        ordered::<4>,
+        ordered::<5>,
+        ordered::<6>,
+        ordered::<7>,
+    ] {
+        declare(library);
+    }
     let functions: [(&str, Function); 6] = [
         (".sum(list<int>) -> int", |context, arguments| sum(context, arguments, Val::Int(0))),
         (".sum(list<uint>) -> uint", |context, arguments| sum(context, arguments, Val::Uint(0))),
@@ -43,6 +59,35 @@ pub fn declare(library: &mut Library) {
     });
 }
 
+/// Declares the functions that order a list of one type.
+fn ordered<const TYPE: usize>(library: &mut Library) {
+    let name = &[ORDERED[TYPE].0];
+    library.add_each(name, ".isSorted(list<$>) -> bool", Cost::Traversal, |_, arguments| {
+        is_sorted(list_of(arguments, ORDERED[TYPE].1)?)
+    });
+    library.add_each(name, ".min(list<$>) -> $", Cost::Traversal, |_, arguments| {
+        extreme(
+            list_of(arguments, ORDERED[TYPE].1)?,
+            Ordering::Greater,
+            Fault::Error(&"min called on empty list"),
+        )
+    });
+    library.add_each(name, ".max(list<$>) -> $", Cost::Traversal, |_, arguments| {
+        extreme(
+            list_of(arguments, ORDERED[TYPE].1)?,
+            Ordering::Less,
+            Fault::Error(&"max called on empty list"),
+        )
+    });
+}
+
+/// The only argument. cel-go tells the type of a list by its first item.
+fn list_of<'a>(arguments: &[Val<'a>], item_type: &str) -> Res<'a, List<'a>> {
+    take!(arguments, list);
+    let fits = |list: &List<'_>| list.get(0).is_none_or(|first| first.type_name() == item_type);
+    list.as_list().filter(fits).ok_or(Fault::NoOverload)
+}
+
 fn two_lists<'a>(arguments: &[Val<'a>]) -> Res<'a, (List<'a>, List<'a>)> {
     take!(arguments, a, b);
     a.as_list().zip(b.as_list()).ok_or(Fault::NoOverload)
@@ -59,19 +104,18 @@ fn any_item<'a>(context: &mut Context<'a>, of: List<'a>, within: List<'a>, prese
     Ok(false)
 }
 
-/// The items of the only argument. Each must have an order, though two may have none between them.
-fn ordered_items<'a>(arguments: &[Val<'a>]) -> Res<'a, impl Iterator<Item = Res<'a>>> {
-    take!(arguments, list);
-    Ok(list.as_list().ok_or(Fault::NoOverload)?.iter().map(|item| match item.revealed()? {
+/// Each item must have an order, though two may have none between them.
+fn ordered_items(list: List<'_>) -> impl Iterator<Item = Res<'_>> {
+    list.iter().map(|item| match item.revealed()? {
         Val::Bool(_) | Val::Int(_) | Val::Uint(_) | Val::Double(_) => Ok(item),
         Val::String(_) | Val::Bytes(_) | Val::Duration(_) | Val::Timestamp(_) => Ok(item),
         _ => Err(Fault::NoOverload),
-    }))
+    })
 }
 
-fn is_sorted<'a>(_: &mut Context<'a>, arguments: &[Val<'a>]) -> Res<'a> {
+fn is_sorted(list: List<'_>) -> Res<'_> {
     let mut previous = Val::Null;
-    for item in ordered_items(arguments)? {
+    for item in ordered_items(list) {
         if order(std::mem::replace(&mut previous, item?), item?).is_ok_and(Ordering::is_gt) {
             return Ok(Val::Bool(false));
         }
@@ -79,8 +123,8 @@ fn is_sorted<'a>(_: &mut Context<'a>, arguments: &[Val<'a>]) -> Res<'a> {
     Ok(Val::Bool(true))
 }
 
-fn extreme<'a>(arguments: &[Val<'a>], yields_if: Ordering, if_empty: Fault<'a>) -> Res<'a> {
-    let mut items = ordered_items(arguments)?;
+fn extreme<'a>(list: List<'a>, yields_if: Ordering, if_empty: Fault<'a>) -> Res<'a> {
+    let mut items = ordered_items(list);
     let first = items.next().ok_or(if_empty)??;
     items.try_fold(
         first,
@@ -89,12 +133,9 @@ fn extreme<'a>(arguments: &[Val<'a>], yields_if: Ordering, if_empty: Fault<'a>) 
 }
 
 fn sum<'a>(context: &mut Context<'a>, arguments: &[Val<'a>], zero: Val<'a>) -> Res<'a> {
-    take!(arguments, list);
-    let mut items = list.as_list().ok_or(Fault::NoOverload)?.iter().peekable();
-    if items.peek().is_some_and(|first| first.type_name() != zero.type_name()) {
-        return Err(Fault::NoOverload);
-    }
-    items.try_fold(zero, |total, item| operators::add(context, &[total, item]))
+    list_of(arguments, zero.type_name())?
+        .iter()
+        .try_fold(zero, |total, item| operators::add(context, &[total, item]))
 }
 
 fn position<'a>(context: &mut Context<'a>, arguments: &[Val<'a>], last: bool) -> Res<'a> {

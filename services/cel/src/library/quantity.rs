@@ -17,6 +17,8 @@ pub struct Amount<'a> {
     /// In nanos or, if it is too large, as text.
     value: Result<i128, &'a str>,
     form: QuantityForm,
+    /// The API server takes a sum or a difference on the right of `==` for a value of another type.
+    pub is_computed: bool,
 }
 
 pub fn declare(library: &mut Library) {
@@ -24,7 +26,7 @@ pub fn declare(library: &mut Library) {
         let (quantity, form) = parse(context, arguments)?.ok_or(Fault::Error(
             &"quantities must match the regular expression '^([+-]?[0-9.]+)([eEinumkKMGTP]*[-+]?[0-9]*)$'",
         ))?;
-        Amount::keep(context, &quantity, form)
+        Amount::keep(context, &quantity, form, false)
     });
     library.add("isQuantity(string) -> bool", Cost::Passes(1), |context, arguments| {
         Ok(Val::Bool(parse(context, arguments)?.is_some()))
@@ -96,16 +98,21 @@ fn add<'a>(context: &mut Context<'a>, arguments: &[Val<'a>], subtract: bool) -> 
         (term, form) = (term.negated(), form.negated());
     }
     let sum = first.quantity(context)?.checked_add(&term).ok_or(Fault::Exhausted)?;
-    Amount::keep(context, &sum, first.form.plus(form))
+    Amount::keep(context, &sum, first.form.plus(form), true)
 }
 
 impl<'a> Amount<'a> {
-    fn keep(context: &mut Context<'a>, quantity: &Quantity, form: QuantityForm) -> Res<'a> {
+    fn keep(
+        context: &mut Context<'a>,
+        quantity: &Quantity,
+        form: QuantityForm,
+        is_computed: bool,
+    ) -> Res<'a> {
         let value = match quantity.nanos() {
             Some(nanos) => Ok(nanos),
             None => Err(context.display(quantity)?),
         };
-        context.keep(Self { value, form }).map(Val::Quantity)
+        context.keep(Self { value, form, is_computed }).map(Val::Quantity)
     }
 
     fn quantity(&self, context: &mut Context<'a>) -> Res<'a, Quantity> {

@@ -136,6 +136,8 @@ impl<'a> Url<'a> {
             (authority, url.path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
             let (user, host) =
                 authority.rsplit_once('@').map_or((None, authority), |(user, host)| (Some(user), host));
+            // Go drops whatever stands before a bracket.
+            let host = &host[host.rfind('[').unwrap_or(0)..];
             check_host(host)?;
             if !consists_of(user.unwrap_or_default(), USER_PUNCTUATION) {
                 return Err("net/url: invalid userinfo".into());

@@ -173,7 +173,7 @@ impl Parser<'_> {
     fn push_class(&mut self, class: ClassUnicode) -> Result<(), Refusal> {
         let ranges = class.ranges().len();
         self.meter.reserve(ranges * size_of::<[char; 2]>())?;
-        let size = if class.is_ascii() { 1 + ranges / 8 } else { 10 + ranges * 2 };
+        let size = if class.is_ascii() { 1 + ranges / 8 } else { 10 + ranges / 2 };
         self.push(Fragment::leaf(Hir::class(Class::Unicode(class)), size))
     }
 

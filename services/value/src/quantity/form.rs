@@ -47,7 +47,7 @@ impl QuantityForm {
 
     /// The form of the same amount with the other sign.
     pub fn negated(self) -> Self {
-        Self { units: self.units.map(i64::wrapping_neg), ..self }
+        Self { units: self.units.and_then(i64::checked_neg), ..self }
     }
 
     /// The form of a sum.

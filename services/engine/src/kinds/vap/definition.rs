@@ -208,8 +208,8 @@ impl Compiler<'_> {
         spec: AuditAnnotationSpec,
     ) -> Result<(String, Expression), Problem> {
         let at = |field| ["spec", "auditAnnotations", position, field];
-        let policy = self.manifest.name();
-        if !is_qualified_name(&format!("{policy}/{}", spec.key)) {
+        let key = format!("{}/{}", self.manifest.name(), spec.key);
+        if !is_qualified_name(&key) {
             return Err(self
                 .manifest
                 .problem(&at("key"), "a key must be like a label's key, with no prefix"));
@@ -219,9 +219,6 @@ impl Compiler<'_> {
                 .manifest
                 .problem(&at("valueExpression"), "valueExpression may have 5120 bytes at most"));
         }
-        // The API server puts the webhook's name and a slash before a key, and drops one that is then invalid.
-        let key =
-            Some(format!("{policy}_{}", spec.key)).filter(|key| is_qualified_name(key)).unwrap_or(spec.key);
         Ok((key, self.expression(at("valueExpression"), spec.value_expression, Expect::StringOrNull)?))
     }
 

@@ -1,4 +1,5 @@
-//! What the adapter finds out in its own cluster: Namespaces, scaled objects and schemas. The policy set has no CRD.
+//! What the adapter finds out in its own cluster: Namespaces, parameters, scaled objects and schemas.
+//! The policy set has no CRD.
 
 mod accounts;
 
@@ -14,6 +15,26 @@ metadata: {name: pinned}
 spec:
   resources: [deployments.apps]
   objectSelector: {matchLabels: {pinned: 'true'}}
+";
+
+/// Each ConfigMap with the label bans one image in its own namespace.
+const POLICY_WITH_PARAMETERS: &str = "---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: banned}
+spec:
+  paramKind: {apiVersion: v1, kind: ConfigMap}
+  matchConstraints:
+    resourceRules: [{apiGroups: [example.com], apiVersions: [v1], operations: [UPDATE], resources: [caches]}]
+  validations: [{expression: object.spec.image != params.data.image, message: the image is banned}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: banned}
+spec:
+  policyName: banned
+  validationActions: [Deny]
+  paramRef: {selector: {matchLabels: {ban: 'true'}}, parameterNotFoundAction: Allow}
 ";
 
 /// The next version of the CRD, with a new amount that has a default.
@@ -43,6 +64,7 @@ impl Member {
             rule("", "namespaces", namespace_verbs),
             rule("apiextensions.k8s.io", "customresourcedefinitions", "get list watch"),
             rule("apps", "deployments", "get"),
+            rule("", "configmaps", "list watch"),
         ];
         let adapter = accounts::adapter(site, name, service, &plane, &rules).await;
         let member = Self { plane, adapter };
@@ -51,6 +73,11 @@ impl Member {
         })
         .await;
         member
+    }
+
+    /// Arguments are separated by spaces.
+    async fn kubectl(&self, command: &str) -> Result<String, String> {
+        self.plane.kubectl(&Vec::from_iter(command.split(' '))).await
     }
 
     async fn try_edit(&self, spec: Value) -> Result<String, String> {
@@ -95,6 +122,8 @@ async fn each_adapter_answers_for_its_own_cluster() {
     a_miss_is_confirmed_with_the_api_server(&production, &staging).await;
     a_built_in_resource_is_judged_by_the_clusters_schema_and_scaled_by_its_labels(&production).await;
     an_upgraded_crd_takes_effect_in_its_own_cluster(&production, &staging).await;
+    site.write("policies/parameters.yaml", POLICY_WITH_PARAMETERS);
+    parameters_are_watched_once_the_plan_names_them(&production).await;
 }
 
 async fn a_path_that_only_the_cluster_can_fault_is_reported(service: &Server) {
@@ -142,7 +171,7 @@ async fn a_miss_is_confirmed_with_the_api_server(watching: &Member, unwatched: &
 }
 
 async fn a_built_in_resource_is_judged_by_the_clusters_schema_and_scaled_by_its_labels(member: &Member) {
-    let kubectl = async |command: &str| member.plane.kubectl(&Vec::from_iter(command.split(' '))).await;
+    let kubectl = async |command| member.kubectl(command).await;
     let missing = member.lookups("not_found").await;
     kubectl("create deployment web --image=web").await.unwrap();
     kubectl("set resources deployment/web --limits=memory=1Gi").await.unwrap();
@@ -193,4 +222,23 @@ async fn an_upgraded_crd_takes_effect_in_its_own_cluster(upgraded: &Member, othe
 
     assert_eq!(other.review(&defaulted).await["status"]["details"]["causes"][0]["field"], "spec.buffer");
     assert_eq!(upgraded.review(&defaulted).await["allowed"], true);
+}
+
+async fn parameters_are_watched_once_the_plan_names_them(member: &Member) {
+    for (namespace, image) in [("default", "a"), ("kube-public", "b")] {
+        member
+            .kubectl(&format!("create configmap ban -n {namespace} --from-literal=image={image}"))
+            .await
+            .unwrap();
+        member.kubectl(&format!("label configmap ban -n {namespace} ban=true")).await.unwrap();
+    }
+    eventually("the parameter is attached", async || {
+        let before = member.lookups("").await;
+        refused(member.try_edit(json!({ "image": "a" })).await, &["the image is banned"])?;
+        holds(member.lookups("").await == before, "it was looked up")
+    })
+    .await;
+    member.try_edit(json!({ "image": "b" })).await.unwrap();
+    member.kubectl("label configmap ban ban-").await.unwrap();
+    eventually("the ban is lifted", async || member.try_edit(json!({ "image": "a" })).await).await;
 }

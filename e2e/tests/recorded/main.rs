@@ -81,6 +81,11 @@ fn answer_of(decided: Result<Decision, Status>) -> Value {
     })
 }
 
+/// The longest deadline that the service takes: a debug build on a busy machine is slow on the costliest cases.
+fn call() -> Call {
+    Call { deadline: tokio::time::Instant::now() + std::time::Duration::from_secs(30), traceparent: None }
+}
+
 fn json_of(value: &Value) -> Bytes {
     value.to_string().into()
 }
@@ -124,7 +129,8 @@ impl Routes {
 
     /// Puts a case through the adapter and through `Validate`.
     async fn check(&mut self, case: &Value) {
-        let response = self.webhook.post("/validate", review(&case["request"])).await.unwrap().response();
+        let response =
+            self.webhook.post("/validate?timeout=30s", review(&case["request"])).await.unwrap().response();
         let list = |list: &Value| list.as_array().cloned().unwrap_or_default();
         let causes = list(&response["status"]["details"]["causes"]);
         let answer = json!({
@@ -137,7 +143,7 @@ impl Routes {
         let request = verdict_adapter::review::parse_request(&json_of(&case["request"])).unwrap();
         let decided = with_facts(&self.cluster, async |facts| {
             let request = proto::ValidateRequest { facts, ..request.clone() };
-            let response = self.client.validate(&request, &Call::default()).await?;
+            let response = self.client.validate(&request, &call()).await?;
             Ok((response.needs, response.decision))
         });
         compare("Validate", case, &answer_of(decided.await.map(Option::unwrap)));
@@ -154,7 +160,7 @@ impl Routes {
         let update = proto::ValidateUpdateRequest { resource, old_object, object, ..Default::default() };
         let decided = with_facts(&self.cluster, async |facts| {
             let request = proto::ValidateUpdateRequest { facts, ..update.clone() };
-            let response = self.client.validate_update(&request, &Call::default()).await?;
+            let response = self.client.validate_update(&request, &call()).await?;
             Ok((response.needs, response.decision))
         })
         .await;
@@ -173,7 +179,7 @@ impl Routes {
         let request = proto::DiffRequest { resource, old_object, object, rules, facts: None };
         let diff = with_facts(&self.cluster, async |facts| {
             let response =
-                self.client.diff(&proto::DiffRequest { facts, ..request.clone() }, &Call::default()).await?;
+                self.client.diff(&proto::DiffRequest { facts, ..request.clone() }, &call()).await?;
             Ok((response.needs.clone(), response))
         });
         let diff = diff.await.unwrap();
@@ -205,8 +211,7 @@ impl Routes {
             assignments: assignments.collect(),
             ..Default::default()
         };
-        let decision =
-            self.client.validate_quota(&request, &Call::default()).await.unwrap().decision.unwrap();
+        let decision = self.client.validate_quota(&request, &call()).await.unwrap().decision.unwrap();
         let reported: BTreeSet<&str> =
             decision.violations.iter().map(|violation| &*violation.field).collect();
         let recorded = case["fields"].as_array().unwrap().iter().map(text);
@@ -274,8 +279,11 @@ async fn nodes_and_quotas() {
 async fn validating_admission_policies() {
     let entries = std::fs::read_dir(recorded("vap")).unwrap().map(|entry| entry.unwrap().path());
     let suites: Vec<Suite> = entries.filter(|path| path.is_dir()).map(Suite::read).collect();
+    // Each suite has servers of its own, and most of its time is spent waiting for them.
+    const AT_ONCE: usize = 4;
     assert!(!suites.is_empty());
-    check_with_objects(&suites).await;
+    futures_util::future::join_all(suites.chunks(suites.len().div_ceil(AT_ONCE)).map(check_with_objects))
+        .await;
 }
 
 #[tokio::test]
@@ -290,7 +298,7 @@ async fn ownership() {
             main_container: text(&case["mainContainer"]).to_owned(),
             ..Default::default()
         };
-        let response = client.validate_admitted(&request, &Call::default()).await;
+        let response = client.validate_admitted(&request, &call()).await;
         compare("ValidateAdmitted", case, &answer_of(response.map(|response| response.decision.unwrap())));
     }
 }

@@ -29,7 +29,7 @@ pub use bumpalo::Bump as Arena;
 
 pub use eval::{Evaluation, Failure, Outcome};
 pub use host::{AccessCheck, AccessDecision, Datum, Host, Input, Interrupt};
-pub use library::Format;
+
 pub use meter::{BUDGET, COST_LIMIT};
 pub use program::{CompileError, Expect, Program, Reads, Scope, Variable};
 pub use withheld::Withheld;

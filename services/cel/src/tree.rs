@@ -75,6 +75,8 @@ pub struct Path {
     pub steps: Vec<Step>,
     /// Inside `has()`.
     pub test: bool,
+    /// A test that is a branch of `?:`. If its chain has a `?`, cel-go leaves the result an optional.
+    pub raw_test: bool,
     /// The cost of starting: 1, or 0 where cel-go resolves the chain unobserved.
     pub cost: u64,
 }

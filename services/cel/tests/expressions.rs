@@ -88,6 +88,7 @@ fn values_are_the_api_servers() {
             "has(object.nil) && !has(object.nil.x) && !object.s.?x.hasValue()",
             "(object.absent || true) && !(object.absent && false)",
             "object.l.exists(x, 1 / (x - 3) == -1)",
+            "has(object.?nil.x) == false && type(true ? has(object.?nil.x) : true) == optional_type",
             "object.n.orValue(0) == 3 && object.?n.orValue(1 / 0) == 3",
             "object.l.transformMapEntry(i, v, {v: i}) == {3: 0, 1: 1, 2: 2}",
             "object.s.substring(1, 3) == 'él' && object.s.indexOf('l') == 2 && size(object.s) == 5",

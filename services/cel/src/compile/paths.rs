@@ -128,7 +128,7 @@ impl<'c> Compiler<'c> {
 
 impl Path {
     fn new(root: Root) -> Self {
-        Self { root, steps: Vec::new(), test: false, cost: 1 }
+        Self { root, steps: Vec::new(), test: false, raw_test: false, cost: 1 }
     }
 }
 
@@ -145,6 +145,7 @@ impl From<Node> for Path {
 /// As an index or a branch of `?:`, a path costs only its steps.
 pub fn unobserved(node: Node) -> Node {
     match node {
+        Node::Path(path) if path.test => Node::Path(Box::new(Path { raw_test: true, ..*path })),
         Node::Local(_) | Node::Path(_) => Node::Path(Box::new(Path { cost: 0, ..Path::from(node) })),
         other => other,
     }

@@ -25,7 +25,9 @@ impl<'a> Evaluation<'a> {
         match (&path.root, value) {
             (Root::Variable { optional: marked, .. }, _) => optional = *marked,
             (_, Val::Optional(Some(inner))) if !path.steps.is_empty() => (value, optional) = (*inner, true),
-            (_, Val::Optional(None)) => return Ok(if path.test { Val::Bool(false) } else { value }),
+            (_, Val::Optional(None)) => {
+                return Ok(if path.test && !path.raw_test { Val::Bool(false) } else { value });
+            }
             _ => {}
         }
         for (position, step) in path.steps.iter().enumerate() {
@@ -43,13 +45,15 @@ impl<'a> Evaluation<'a> {
             self.context.meter.charge(u64::from(found.is_some() || !optional || tested))?;
             value = match (found, &step.key) {
                 (Some(found), _) => found,
-                (None, _) if path.test && (tested || optional) => return Ok(Val::Bool(false)),
+                (None, _) if optional && path.test && !path.raw_test => return Ok(Val::Bool(false)),
+                (None, _) if tested && !optional => return Ok(Val::Bool(false)),
                 (None, _) if optional => return Ok(Val::Optional(None)),
                 (None, Key::Field(name)) => return Err(Fault::NoSuchField(name)),
                 (None, Key::Computed(_)) => return Err(self.missing(value, key)),
             };
         }
         match (path.test, optional) {
+            (true, true) if path.raw_test => Ok(Val::Optional(Some(&Val::Null))),
             (true, _) => Ok(Val::Bool(true)),
             (false, true) => self.context.optional(Some(value)),
             (false, false) => Ok(value),

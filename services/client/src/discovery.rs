@@ -134,6 +134,9 @@ impl Keeper {
         let mut backoff = MIN_BACKOFF;
         let mut last_error = String::new();
         loop {
+            let tls = self.target.tls.as_ref().and_then(|tls| tls.load_full());
+            let emptied = self.pool.when_emptied();
+            let pause = backoff.mul_f64(0.5 + fastrand::f64() / 2.0);
             match Connection::open(&self.target, self.address).await {
                 Ok((connection, closed)) => {
                     if !std::mem::take(&mut last_error).is_empty() {
@@ -141,12 +144,12 @@ impl Keeper {
                     }
                     let member = Member { pool: self.pool.clone(), connection: Arc::new(connection) };
                     self.pool.add(member.connection.clone());
-                    drop(hope.take());
+                    drop((hope.take(), emptied));
                     let opened = Instant::now();
                     tokio::select! {
                         cause = closed => self.pool.note_error(format!("{}: {cause}", self.address)),
                         () = member.connection.broken.notified() => {}
-                        () = self.certificate_replaced() => {}
+                        () = self.certificate_replaced(tls) => {}
                     }
                     // A replica retires its connections from time to time, and then the next attempt succeeds.
                     hope = Some(self.pool.hope());
@@ -154,6 +157,8 @@ impl Keeper {
                         backoff = MIN_BACKOFF;
                         continue;
                     }
+                    drop(member);
+                    sleep(pause).await;
                 }
                 Err(error) => {
                     if error != last_error {
@@ -163,18 +168,17 @@ impl Keeper {
                     last_error = error;
                     drop(hope.take());
                     self.lost.notify_one();
+                    hope = timeout(pause, emptied).await.ok().and_then(Result::ok);
                 }
             }
-            sleep(backoff.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
             backoff = MAX_BACKOFF.min(backoff * 2);
         }
     }
 
     /// Returns once new certificates are in use and have been shown to work, so that the service sees their expiry.
     /// Until they work, the connection that was made with the old ones stays.
-    async fn certificate_replaced(&self) {
+    async fn certificate_replaced(&self, used: Option<Arc<ClientConfig>>) {
         let Some(tls) = &self.target.tls else { return std::future::pending().await };
-        let used = tls.load_full();
         loop {
             sleep(CERTIFICATE_CHECK_INTERVAL.mul_f64(0.5 + fastrand::f64())).await;
             let is_replaced =

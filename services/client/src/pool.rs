@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, oneshot};
 use tokio::time::{Instant, timeout_at};
 use tonic::{Code, Response, Status};
 
@@ -30,6 +30,8 @@ struct State {
     open: Vec<Arc<Connection>>,
     /// Searches for a connection that have not failed yet. With none of those, a call fails at once.
     hopes: usize,
+    /// Those that have failed, and go on trying.
+    searches: Vec<oneshot::Sender<Hope>>,
     last_error: String,
     turn: usize,
     burst: Burst,
@@ -59,8 +61,14 @@ impl Drop for Hope {
 impl Pool {
     pub fn new() -> Self {
         let burst = Burst { calls: 0, started: Instant::now(), last: Instant::now() };
-        let state =
-            State { open: Vec::new(), hopes: 0, last_error: "still connecting".to_owned(), turn: 0, burst };
+        let state = State {
+            open: Vec::new(),
+            hopes: 0,
+            searches: Vec::new(),
+            last_error: "still connecting".to_owned(),
+            turn: 0,
+            burst,
+        };
         Self { state: Mutex::new(state), changed: Notify::new() }
     }
 
@@ -77,8 +85,23 @@ impl Pool {
         self.update(|state| state.open.push(connection));
     }
 
-    pub fn remove(&self, connection: &Arc<Connection>) {
-        self.update(|state| state.open.retain(|open| !Arc::ptr_eq(open, connection)));
+    /// When the last connection goes, every search tries again at once: its replica may be back by now.
+    pub fn remove(self: &Arc<Self>, connection: &Arc<Connection>) {
+        let _until_they_do = self.hope();
+        let mut state = self.state.lock();
+        state.open.retain(|open| !Arc::ptr_eq(open, connection));
+        let woken = if state.open.is_empty() { std::mem::take(&mut state.searches) } else { Vec::new() };
+        drop(state);
+        woken.into_iter().for_each(|search| drop(search.send(self.hope())));
+    }
+
+    /// Gives a search for a connection its hope back when the last open one is lost.
+    pub fn when_emptied(&self) -> oneshot::Receiver<Hope> {
+        let (wake, woken) = oneshot::channel();
+        let searches = &mut self.state.lock().searches;
+        searches.retain(|search| !search.is_closed());
+        searches.push(wake);
+        woken
     }
 
     pub fn note_error(&self, error: String) {

@@ -41,6 +41,31 @@ pub fn webhooks(plan: &Plan, registration: &Registration) -> Vec<Value> {
     webhooks
 }
 
+/// The entries of a stored configuration, in the form that [`webhooks`] gives.
+pub fn without_bundles(configuration: &Value) -> Vec<Value> {
+    let mut webhooks = configuration["webhooks"].as_array().cloned().unwrap_or_default();
+    for client in webhooks.iter_mut().filter_map(|webhook| webhook.get_mut("clientConfig")?.as_object_mut()) {
+        client.remove("caBundle");
+    }
+    webhooks
+}
+
+/// Whether an entry without its bundle has the API server call this adapter's address.
+pub fn leads_to(webhook: &Value, registration: &Registration) -> bool {
+    let client = &webhook["clientConfig"];
+    let path = client["url"].as_str().or(client["service"]["path"].as_str()).unwrap_or_default();
+    *client == client_config(&Entry::from_path(path).path(), registration)
+}
+
+fn client_config(path: &str, registration: &Registration) -> Value {
+    match &registration.address {
+        Address::Url(base) => json!({ "url": format!("{}{path}", base.trim_end_matches('/')) }),
+        Address::Service { name, port } => {
+            json!({ "service": { "namespace": registration.namespace, "name": name, "port": port, "path": path } })
+        }
+    }
+}
+
 /// The part of a rule that a `namespaceSelector` applies to: namespaced objects, and Namespaces. Every other
 /// object passes any selector, and would be sent to both entries.
 fn selected_by_namespace(rule: &Rule) -> impl Iterator<Item = Rule> {
@@ -87,10 +112,7 @@ fn webhook(
     };
     let mut webhook = json!({
         "name": format!("{}{}.verdict.dev", planned.id, if failure == Failure::Recovery { ".recovery" } else { "" }),
-        "clientConfig": match &registration.address {
-            Address::Url(base) => json!({ "url": format!("{}{path}", base.trim_end_matches('/')) }),
-            Address::Service { name, port } => json!({ "service": { "namespace": registration.namespace, "name": name, "port": port, "path": path } }),
-        },
+        "clientConfig": client_config(&path, registration),
         "rules": rules.iter().map(rule).collect::<Vec<_>>(),
         "failurePolicy": if failure == Failure::Closed { "Fail" } else { "Ignore" },
         "timeoutSeconds": if failure == Failure::Closed { TIMEOUT_SECONDS } else { OPEN_TIMEOUT_SECONDS },

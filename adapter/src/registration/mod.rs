@@ -2,6 +2,7 @@
 
 mod bundle;
 mod configuration;
+mod precedence;
 mod registrar;
 mod secret;
 mod serving;
@@ -101,7 +102,7 @@ pub fn spawn(
             loop {
                 let (plan, files) = (plans.borrow_and_update().clone(), registrar.serving.files());
                 let again_in = registrar.reconcile(plan.as_deref()).await;
-                if registrar.serving.served().is_some() {
+                if registrar.is_ready() {
                     lifecycle.done(AWAITED);
                 }
                 tokio::time::sleep(MIN_INTERVAL).await;
@@ -125,6 +126,14 @@ pub fn spawn(
             () = lifecycle.leaving() => {}
         }
     });
+}
+
+fn annotation<'a>(object: &'a Value, key: &str) -> &'a str {
+    object["metadata"]["annotations"][key].as_str().unwrap_or_default()
+}
+
+fn digest(text: &str) -> String {
+    blake3::hash(text.as_bytes()).to_hex()[..16].to_owned()
 }
 
 async fn fetch(api: &Api, target: &Target<'_>) -> Result<Option<Value>, ApiError> {

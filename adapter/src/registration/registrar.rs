@@ -9,22 +9,18 @@ use verdict_cluster::{Api, ApiError, Target, Verb};
 use verdict_proto::Plan;
 use verdict_runtime::tls::Identity;
 
+use super::precedence::Precedence;
 use super::serving::{self, Serving};
-use super::{FIELD_MANAGER, Registration, bundle, configuration, fetch, secret};
+use super::{FIELD_MANAGER, Registration, annotation, bundle, configuration, digest, fetch, secret};
 use crate::metrics::REGISTRATION;
 
 /// While this annotation is `true`, the adapter leaves the configuration alone.
 const PAUSED: &str = "verdict.dev/paused";
-/// The policy set that the entries are from, and when the service loaded it.
-const REVISION: &str = "verdict.dev/revision";
-const LOADED_AT: &str = "verdict.dev/loaded-at";
 /// A digest of the bundle as an adapter wrote it. Only such a bundle's CAs are kept by another.
 const BUNDLE_DIGEST: &str = "verdict.dev/ca-digest";
 
 const RESYNC_INTERVAL: Duration = Duration::from_secs(30);
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
-/// How long a Plan defers to entries from a newer one. It outlasts the kubelet's delay in updating a ConfigMap.
-const DEFERENCE: Duration = Duration::from_secs(120);
 /// How long every API server is given to learn of a new CA.
 const TRUST_DELAY: Duration = Duration::from_secs(3);
 /// An adapter that has nothing to serve yet waits no longer than this for the API server.
@@ -37,8 +33,9 @@ pub struct Registrar<'a> {
     foreign: bundle::Foreign,
     /// The identity that is not served yet, and since when the configuration has trusted it.
     trusted_since: Option<(Identity, Instant)>,
-    /// The newer revision that the configuration is from, and since when.
-    deferring_since: Option<(String, Instant)>,
+    /// When the API server will have learnt of the first identity that was served, if that was new to it.
+    usable_at: Option<Instant>,
+    precedence: Precedence,
     last_problems: Vec<String>,
 }
 
@@ -62,9 +59,15 @@ impl<'a> Registrar<'a> {
             serving,
             foreign: Default::default(),
             trusted_since: None,
-            deferring_since: None,
+            usable_at: None,
+            precedence: Precedence::new(),
             last_problems: Vec::new(),
         }
+    }
+
+    /// Whether the API server can be sent here.
+    pub fn is_ready(&self) -> bool {
+        self.serving.served().is_some() && self.usable_at.is_none_or(|time| time <= Instant::now())
     }
 
     /// Returns when to do it again at the latest. Whatever fails, the adapter ends up serving.
@@ -84,7 +87,8 @@ impl<'a> Registrar<'a> {
         let mut again_in = RESYNC_INTERVAL;
         match wanted {
             Ok(wanted) => {
-                if self.serving.served().is_none() {
+                let is_first = self.serving.served().is_none();
+                if is_first {
                     problems.extend(self.serving.serve(wanted.clone()).err().map(|error| error.to_string()));
                 }
                 let published = match owners {
@@ -95,6 +99,9 @@ impl<'a> Registrar<'a> {
                 let published = published.map_err(|error| {
                     problems.push(format!("cannot register ValidatingWebhookConfiguration {name}: {error}"))
                 });
+                if is_first && published == Ok(Published::NewBundle) {
+                    self.usable_at = Some(Instant::now() + TRUST_DELAY);
+                }
                 REGISTRATION.paused.set((published == Ok(Published::Paused)).into());
                 again_in = again_in.min(secret::time_to_renewal(&wanted).max(RETRY_INTERVAL));
                 problems.extend(self.switch_to(wanted, published.ok()).err());
@@ -107,8 +114,10 @@ impl<'a> Registrar<'a> {
             .filter(|problem| !self.last_problems.contains(problem))
             .for_each(|problem| tracing::error!(problem, "registration failed"));
         self.last_problems = problems;
-        let is_settled =
-            self.last_problems.is_empty() && self.trusted_since.is_none() && self.deferring_since.is_none();
+        let is_settled = self.last_problems.is_empty()
+            && self.trusted_since.is_none()
+            && !self.precedence.is_deferring()
+            && self.is_ready();
         if is_settled { again_in } else { RETRY_INTERVAL }
     }
 
@@ -190,24 +199,24 @@ impl<'a> Registrar<'a> {
         let Some(before) = stored.clone().or_else(|| plan.map(|_| blank(target))) else {
             return Ok(Published::Nothing);
         };
-        let annotation = |key: &str| before["metadata"]["annotations"][key].as_str().unwrap_or_default();
-        if annotation(PAUSED) == "true" {
+        if annotation(&before, PAUSED) == "true" {
             return Ok(Published::Paused);
         }
 
         let stored_bundle = before["webhooks"][0]["clientConfig"]["caBundle"].as_str().unwrap_or_default();
-        let is_ours = annotation(BUNDLE_DIGEST) == digest(stored_bundle);
+        let is_ours = annotation(&before, BUNDLE_DIGEST) == digest(stored_bundle);
         let published = bundle::certificates(
             &STANDARD.decode(stored_bundle).ok().filter(|_| is_ours).unwrap_or_default(),
         );
         let own = self.serving.served().into_iter().chain([wanted]).flat_map(bundle::authorities).collect();
         let new_bundle = STANDARD.encode(self.foreign.merge(own, &published).into_iter().collect::<String>());
 
-        // With no Plan, or an older one than the entries are from, only their bundle is kept up.
-        let plan = plan.filter(|plan| !self.defers(plan, annotation(REVISION), annotation(LOADED_AT)));
-        let stored_webhooks = before["webhooks"].as_array().cloned().unwrap_or_default();
-        let mut webhooks =
-            plan.map_or_else(|| stored_webhooks.clone(), |plan| configuration::webhooks(plan, registration));
+        // With no Plan, or while another adapter's entries stand, only their bundle is kept up.
+        let planned = plan.map(|plan| (plan, configuration::webhooks(plan, registration)));
+        let planned =
+            planned.filter(|(plan, own)| !self.precedence.gives_way(plan, own, &before, registration));
+        let (plan, webhooks) = planned.unzip();
+        let mut webhooks = webhooks.unwrap_or_else(|| configuration::without_bundles(&before));
         webhooks
             .iter_mut()
             .for_each(|webhook| webhook["clientConfig"]["caBundle"] = new_bundle.as_str().into());
@@ -216,24 +225,21 @@ impl<'a> Registrar<'a> {
             () if new_bundle == stored_bundle => Published::Unchanged,
             () => Published::NewBundle,
         };
-        let is_owned = owners.as_ref().is_none_or(|owners| *owners == before["metadata"]["ownerReferences"]);
-        let is_current = plan.is_none_or(|plan| annotation(REVISION) == plan.revision);
-        if stored.is_some() && webhooks == stored_webhooks && is_owned && is_current {
+        let mut after = before.clone();
+        // The API server leaves an empty list out.
+        if !webhooks.is_empty() || !before["webhooks"].is_null() {
+            after["webhooks"] = webhooks.into();
+            after["metadata"]["annotations"][BUNDLE_DIGEST] = digest(&new_bundle).into();
+        }
+        plan.into_iter().for_each(|plan| self.precedence.stamp(plan, &mut after));
+        owners.into_iter().for_each(|owners| after["metadata"]["ownerReferences"] = owners);
+        if stored.as_ref() == Some(&after) {
             return Ok(outcome);
         }
 
-        let mut after = before.clone();
-        after["webhooks"] = webhooks.into();
-        let metadata = &mut after["metadata"];
-        metadata["annotations"][BUNDLE_DIGEST] = digest(&new_bundle).into();
-        if let Some(plan) = plan {
-            metadata["annotations"][REVISION] = plan.revision.as_str().into();
-            metadata["annotations"][LOADED_AT] = plan.loaded_at_unix_ms.to_string().into();
-        }
-        owners.into_iter().for_each(|owners| metadata["ownerReferences"] = owners);
         // An apply would keep a match condition that someone else added, so repairs replace the whole object.
         let verb = if stored.is_some() { Verb::Update } else { Verb::APPLY };
-        match self.api.send(verb, &target, &[FIELD_MANAGER], after.to_string().into()).await {
+        match self.api.send(verb, &target, &[FIELD_MANAGER], yaml_safe_json(&after).into()).await {
             // Another writer came first, and the watch reports that.
             Err(error) if error.is(409) => return Ok(Published::NewBundle),
             written => written?,
@@ -246,26 +252,22 @@ impl<'a> Registrar<'a> {
         );
         Ok(outcome)
     }
-
-    /// Replicas of the service load a new set at slightly different times. Adapters that follow different ones
-    /// would undo each other's entries, so the older Plan gives way for a while.
-    fn defers(&mut self, plan: &Plan, revision: &str, loaded_at: &str) -> bool {
-        let is_behind = revision != plan.revision
-            && loaded_at.parse().is_ok_and(|time: i64| time > plan.loaded_at_unix_ms);
-        let since = self
-            .deferring_since
-            .take()
-            .filter(|(newer, _)| newer == revision)
-            .map_or_else(Instant::now, |(_, since)| since);
-        self.deferring_since = is_behind.then(|| (revision.to_owned(), since));
-        is_behind && since.elapsed() < DEFERENCE
-    }
 }
 
 fn blank(target: Target<'_>) -> Value {
     json!({ "apiVersion": target.api_version, "kind": "ValidatingWebhookConfiguration", "metadata": { "name": target.name } })
 }
 
-fn digest(bundle: &str) -> String {
-    blake3::hash(bundle.as_bytes()).to_hex()[..16].to_owned()
+/// The API server reads an apply as YAML, which refuses or folds some characters that JSON leaves as they are.
+fn yaml_safe_json(object: &Value) -> String {
+    let mut text = String::new();
+    for character in object.to_string().chars() {
+        match character {
+            '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}' => {
+                text += &format!("\\u{:04x}", u32::from(character));
+            }
+            _ => text.push(character),
+        }
+    }
+    text
 }

@@ -18,6 +18,8 @@ use crate::selector::{NAMESPACE_NAME_LABEL, Selector};
 const MAX_ENTRIES: usize = 128;
 /// The API server refuses an expression of 100,000 characters, and is slow well before.
 const MAX_CONDITION_BYTES: usize = 20_000;
+/// For the conditions of all entries, which are stored twice. Past it entries are merged, too.
+const MAX_TOTAL_CONDITION_BYTES: usize = 256 << 10;
 /// The API server takes 64. The adapter adds some of its own.
 const MAX_CONDITIONS: usize = 56;
 
@@ -88,7 +90,8 @@ impl Plan {
                     group.names += &format!("{policy} {:?}\n", route.rules);
                 }
             }
-            if groups.len() <= MAX_ENTRIES {
+            let bytes: usize = groups.keys().flat_map(|filter| &filter.conditions).map(String::len).sum();
+            if groups.len() <= MAX_ENTRIES && bytes <= MAX_TOTAL_CONDITION_BYTES {
                 break;
             }
         }

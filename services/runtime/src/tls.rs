@@ -12,16 +12,18 @@ use rustls::server::WebPkiClientVerifier;
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
 use x509_parser::prelude::{FromDer, X509Certificate};
 
-use crate::metrics::{self, Counter, Gauge, Labelled};
+use crate::metrics::{self, Gauge, Labelled};
 
 /// Reading three small files is cheap, and unlike inotify it sees through a Secret's symlinks on any file system.
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
+/// Files must stay the same for this long, or a new certificate could be taken with the old `ca.crt`.
+const SETTLE_TIME: Duration = Duration::from_millis(100);
 
 static EXPIRY: LazyLock<Labelled<Gauge, 1>> = LazyLock::new(|| {
     metrics::new("certificate_expiry_timestamp_seconds", "When a certificate of this process expires")
 });
-static REFUSED: LazyLock<Counter> = LazyLock::new(|| {
-    metrics::new("certificate_reload_failures", "Changes to a TLS folder that could not be loaded")
+static REFUSED: LazyLock<Gauge> = LazyLock::new(|| {
+    metrics::new("certificate_folders_refused", "TLS folders whose present content cannot be used")
 });
 
 /// A value that is replaced while it is in use. It is empty until it is first set.
@@ -194,7 +196,7 @@ pub fn follow<F: PartialEq + Send + 'static, T: Send + Sync + 'static>(
     let files = load()?;
     let live = Arc::new(ArcSwapOption::from_pointee(build(&files)?));
     let target: Weak<ArcSwapOption<T>> = Arc::downgrade(&live);
-    let mut seen = Ok(files);
+    let (mut seen, mut is_refused) = (Ok(files), false);
     tokio::spawn(async move {
         loop {
             tokio::time::sleep(POLL_INTERVAL).await;
@@ -203,18 +205,23 @@ pub fn follow<F: PartialEq + Send + 'static, T: Send + Sync + 'static>(
             if files == seen {
                 continue;
             }
+            tokio::time::sleep(SETTLE_TIME).await;
+            if load().map_err(|error| error.to_string()) != files {
+                continue;
+            }
             seen = files;
-            match seen
+            let built = seen
                 .as_ref()
                 .map_err(String::clone)
-                .and_then(|files| build(files).map_err(|error| error.to_string()))
-            {
+                .and_then(|files| build(files).map_err(|error| error.to_string()));
+            REFUSED.inc_by(i64::from(built.is_err()) - i64::from(is_refused));
+            is_refused = built.is_err();
+            match built {
                 Ok(value) => {
                     target.store(Some(Arc::new(value)));
                     tracing::info!("reloaded certificates");
                 }
                 Err(error) => {
-                    REFUSED.inc();
                     tracing::warn!(error, "cannot reload certificates; keeping the last good ones");
                 }
             }

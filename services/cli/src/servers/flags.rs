@@ -1,4 +1,6 @@
 //! The flags of `serve`, `adapter` and `standalone`. Each can also be set as `VERDICT_<FLAG>`.
+//!
+//! Of a flag that takes one value the last counts, so that the chart's `extraArgs` can replace its own.
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::num::NonZero;
@@ -9,6 +11,7 @@ use clap::Args;
 use clap::builder::BoolishValueParser;
 
 #[derive(Args)]
+#[command(args_override_self = true)]
 pub struct ServeArgs {
     /// Where callers connect [default: 0.0.0.0:9443, or 127.0.0.1:9443 without --tls-dir]
     #[arg(long, env = "VERDICT_LISTEN", value_name = "ADDR", value_parser = address)]
@@ -23,6 +26,7 @@ pub struct ServeArgs {
 }
 
 #[derive(Args)]
+#[command(args_override_self = true)]
 pub struct AdapterArgs {
     /// The decision service, such as https://verdict.example.com:9443. It may be repeated, and a name may resolve to many replicas
     #[arg(long, env = "VERDICT_SERVICE", value_name = "URL", required = true, value_delimiter = ',')]
@@ -40,6 +44,7 @@ pub struct AdapterArgs {
 }
 
 #[derive(Args)]
+#[command(args_override_self = true)]
 pub struct StandaloneArgs {
     #[command(flatten)]
     pub decisions: Decisions,
@@ -92,12 +97,12 @@ pub struct ClusterAccess {
     /// Look facts up in this cluster. In a Pod the default is its service account; ~/.kube/config is never read unasked
     #[arg(long, env = "VERDICT_KUBECONFIG", value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
-    /// Register the webhook at this base URL. In a Pod the default is --webhook-service
+    /// Register the webhook at this base URL, instead of behind a Service
     #[arg(long, env = "VERDICT_WEBHOOK_URL", value_name = "URL", value_parser = webhook_url)]
     pub webhook_url: Option<String>,
-    /// The Service, in Verdict's namespace, through which the API server calls
-    #[arg(long, env = "VERDICT_WEBHOOK_SERVICE", value_name = "NAME", default_value = "verdict")]
-    pub webhook_service: String,
+    /// Register the webhook behind this Service of Verdict's namespace [default in a Pod: verdict]
+    #[arg(long, env = "VERDICT_WEBHOOK_SERVICE", value_name = "NAME")]
+    pub webhook_service: Option<String>,
     /// That Service's port
     #[arg(long, env = "VERDICT_WEBHOOK_PORT", value_name = "PORT", default_value_t = 443)]
     pub webhook_port: u16,

@@ -20,6 +20,7 @@ use flags::{ClusterAccess, Decisions, Process, Webhook};
 use in_process::InProcess;
 
 const SERVICE_PORT: u16 = 9443;
+const DEFAULT_SERVICE: &str = "verdict";
 const DEFAULT_NAMESPACE: &str = "verdict-system";
 /// Workers for large requests, name lookups and scrapes.
 const MAX_BLOCKING_THREADS: usize = 16;
@@ -151,8 +152,8 @@ async fn start_adapter(
 
 fn registration(flags: ClusterAccess, cluster: &Cluster) -> Option<Registration> {
     let is_pod = flags.kubeconfig.is_none();
-    let through_service =
-        is_pod.then_some(Address::Service { name: flags.webhook_service, port: flags.webhook_port });
+    let service = flags.webhook_service.or_else(|| is_pod.then(|| DEFAULT_SERVICE.to_owned()));
+    let through_service = service.map(|name| Address::Service { name, port: flags.webhook_port });
     let address = flags.webhook_url.map(Address::Url).or(through_service).filter(|_| !flags.no_register)?;
     // A kubeconfig's namespace is usually `default`, which must not become a place where policies fail open.
     let namespace = flags.namespace.unwrap_or_else(|| {

@@ -1,0 +1,157 @@
+{{- $name := include "verdict.name" . }}
+{{- $tier := get .Values .Values.mode }}
+{{- $isService := eq .Values.mode "service" }}
+{{- $isAdapter := eq .Values.mode "adapter" }}
+{{- $servingSecret := include "verdict.servingSecret" . }}
+{{- $clientCA := and (not $isService) .Values.webhook.clientCAConfigMap }}
+{{- $syncsGit := and (not $isAdapter) .Values.gitSync.repo }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "verdict.metadata" (list . "") | nindent 2 }}
+spec:
+  {{- if not $tier.autoscaling.enabled }}
+  replicas: {{ $tier.replicas }}
+  {{- end }}
+  # Callers get time to find a new Pod before an old one goes, and a Pod that cannot start replaces none.
+  minReadySeconds: 10
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  selector:
+    matchLabels:
+      {{- include "verdict.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- merge (include "verdict.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations: {{ toJson . }}
+      {{- end }}
+    spec:
+      {{- include "verdict.pod" . | nindent 6 }}
+      serviceAccountName: {{ $name }}
+      automountServiceAccountToken: {{ not $isService }}
+      # The delay, the longest drain, and time to send the last spans.
+      terminationGracePeriodSeconds: {{ add .Values.shutdownDelaySeconds 20 }}
+      {{- with .Values.priorityClassName }}
+      priorityClassName: {{ quote . }}
+      {{- end }}
+      {{- if .Values.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
+      {{- with .Values.affinity }}
+      affinity: {{ toJson . }}
+      {{- end }}
+      topologySpreadConstraints:
+        {{- range .Values.topologySpreadConstraints }}
+        - {{ toJson . }}
+        {{- else }}
+        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+        - topologyKey: {{ . }}
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "verdict.selector" $ | nindent 14 }}
+        {{- end }}
+        {{- end }}
+      {{- if $syncsGit }}
+      initContainers:
+        {{- include "verdict.gitSync" (list . "git-clone" "--one-time") | nindent 8 }}
+      {{- end }}
+      containers:
+        - name: verdict
+          image: {{ include "verdict.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - {{ ternary "serve" .Values.mode $isService }}
+            - --listen=0.0.0.0:{{ include "verdict.port" . }}
+            - --admin-listen=0.0.0.0:{{ .Values.adminPort }}
+            - --log-level={{ .Values.logLevel }}
+            - --shutdown-delay={{ .Values.shutdownDelaySeconds }}s
+            {{- if $servingSecret }}
+            - --tls-dir=/etc/verdict/tls
+            {{- else }}
+            - --cert-secret={{ $name }}-webhook-tls
+            {{- end }}
+            {{- if $isAdapter }}
+            {{- range .Values.adapter.serviceUrls }}
+            - {{ print "--service=" . | quote }}
+            {{- else }}
+            {{- fail "an adapter needs adapter.serviceUrls, such as [https://verdict.example.com:9443]" }}
+            {{- end }}
+            - --client-tls-dir=/etc/verdict/client-tls
+            {{- if .Values.adapter.sendSecretValues }}
+            - --send-secret-values
+            {{- end }}
+            {{- else }}
+            {{- include "verdict.policyArgs" . | trim | nindent 12 }}
+            {{- end }}
+            {{- if not $isService }}
+            - --namespace={{ .Release.Namespace }}
+            - --webhook-name={{ include "verdict.webhookName" . }}
+            - --webhook-service={{ $name }}
+            - --owner-cluster-role={{ $name }}
+            {{- range prepend .Values.webhook.recoveryNamespaces .Release.Namespace | uniq }}
+            - --recovery-namespace={{ . }}
+            {{- end }}
+            {{- if $clientCA }}
+            - --client-ca=/etc/verdict/client-ca/ca.crt
+            {{- end }}
+            {{- range .Values.webhook.clientNames }}
+            {{- $_ := required "webhook.clientNames needs webhook.clientCAConfigMap" $clientCA }}
+            - {{ print "--client-name=" . | quote }}
+            {{- end }}
+            {{- end }}
+            {{- range .Values.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          {{- with .Values.env }}
+          env: {{ toJson . }}
+          {{- end }}
+          ports:
+            - {name: main, containerPort: {{ include "verdict.port" . }}}
+            - {name: admin, containerPort: {{ .Values.adminPort }}}
+          startupProbe:
+            httpGet: {path: /healthz, port: admin}
+            periodSeconds: 1
+            failureThreshold: 120
+          readinessProbe:
+            httpGet: {path: /readyz, port: admin}
+            periodSeconds: 3
+            timeoutSeconds: 3
+          livenessProbe:
+            httpGet: {path: /healthz, port: admin}
+            timeoutSeconds: 5
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext: {{ toJson .Values.securityContext }}
+          resources: {{ toJson $tier.resources }}
+          volumeMounts:
+            {{- if $servingSecret }}
+            - {name: tls, mountPath: /etc/verdict/tls, readOnly: true}
+            {{- end }}
+            {{- if $clientCA }}
+            - {name: client-ca, mountPath: /etc/verdict/client-ca, readOnly: true}
+            {{- end }}
+            {{- if $isAdapter }}
+            - {name: client-tls, mountPath: /etc/verdict/client-tls, readOnly: true}
+            {{- else }}
+            {{- include "verdict.policyMounts" . | trim | nindent 12 }}
+            {{- end }}
+        {{- if $syncsGit }}
+        {{- /* Were it to exit when the Git host is away, every Pod would go unready at once. */}}
+        {{- include "verdict.gitSync" (list . "git-sync" "--max-failures=-1") | nindent 8 }}
+        {{- end }}
+      volumes:
+        {{- with $servingSecret }}
+        - {name: tls, secret: {secretName: {{ quote . }}}}
+        {{- end }}
+        {{- with $clientCA }}
+        - {name: client-ca, configMap: {name: {{ quote . }}}}
+        {{- end }}
+        {{- if $isAdapter }}
+        - {name: client-tls, secret: {secretName: {{ include "verdict.clientSecret" . | quote }}}}
+        {{- else }}
+        {{- include "verdict.policyVolumes" (list . "-policies") | trim | nindent 8 }}
+        {{- end }}

@@ -1,0 +1,84 @@
+{{- $name := include "verdict.name" . }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "verdict.metadata" (list . "") | nindent 2 }}
+automountServiceAccountToken: false
+{{- /* The service holds no credential of any cluster. */}}
+{{- if ne .Values.mode "service" }}
+{{- $rbac := .Values.rbac }}
+{{- $policies := toJson .Values.policies }}
+{{- $nodes := ternary (contains "NodeRestrictionPolicy" $policies) $rbac.nodeRestriction (kindIs "string" $rbac.nodeRestriction) }}
+{{- $reviews := ternary (contains "authorizer" $policies) $rbac.accessReviews (kindIs "string" $rbac.accessReviews) }}
+{{- $ownsCertificate := not (include "verdict.servingSecret" .) }}
+---
+# It owns the webhook configuration and the Secret, so deleting it removes them.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}
+  labels:
+    {{- include "verdict.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [{{ include "verdict.webhookName" . | quote }}]
+    verbs: [get, list, watch, create, patch, update]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    resourceNames: [{{ $name }}]
+    verbs: [get]
+  {{- if $rbac.namespaces }}
+  - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
+  {{- end }}
+  {{- if $rbac.customResourceDefinitions }}
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get, list, watch]}
+  {{- end }}
+  {{- if or $reviews $nodes }}
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+  {{- end }}
+  {{- if $nodes }}
+  - {apiGroups: [""], resources: [pods, nodes, serviceaccounts, persistentvolumeclaims, persistentvolumes], verbs: [get]}
+  - {apiGroups: [storage.k8s.io], resources: [csidrivers], verbs: [get]}
+  {{- end }}
+  {{- range $verbs, $resources := dict "get" $rbac.scaledResources "get, list, watch" $rbac.parameterResources }}
+  {{- range $resources }}
+  {{- $parts := splitList "." . }}
+  - {apiGroups: [{{ rest $parts | join "." | quote }}], resources: [{{ first $parts | quote }}], verbs: [{{ $verbs }}]}
+  {{- end }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $name }}
+  labels:
+    {{- include "verdict.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
+subjects: [{kind: ServiceAccount, name: {{ $name }}, namespace: {{ quote .Release.Namespace }}}]
+{{- if or $ownsCertificate $nodes }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "verdict.metadata" (list . "") | nindent 2 }}
+rules:
+  {{- if $ownsCertificate }}
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [{{ $name }}-webhook-tls]
+    verbs: [get, list, watch, create, patch, update]
+  {{- end }}
+  {{- if $nodes }}
+  # A dry run of this tells the API server's audiences.
+  - {apiGroups: [""], resources: [serviceaccounts/token], resourceNames: [{{ $name }}], verbs: [create]}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "verdict.metadata" (list . "") | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
+subjects: [{kind: ServiceAccount, name: {{ $name }}, namespace: {{ quote .Release.Namespace }}}]
+{{- end }}
+{{- end }}

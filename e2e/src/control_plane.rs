@@ -10,7 +10,7 @@ use tokio::process::Command;
 use verdict_cluster::Cluster;
 use verdict_runtime::certs::Authority;
 
-use crate::{Process, arg, eventually, free_port, program, run};
+use crate::{Endpoint, Process, User, arg, eventually, free_port, program, run};
 
 pub struct ControlPlane {
     pub api_server: Process,
@@ -19,6 +19,8 @@ pub struct ControlPlane {
     pub kubeconfig: PathBuf,
     /// The same admin's connection, which is much quicker than kubectl.
     pub cluster: Cluster,
+    /// The same admin, for requests of any kind.
+    pub admin: User,
     port: u16,
     folder: TempDir,
 }
@@ -82,7 +84,9 @@ impl ControlPlane {
 
         let kubeconfig = write_kubeconfig(&folder, port, "admin", &token);
         let cluster = Cluster::from_kubeconfig(&kubeconfig, None).await.unwrap();
-        let mut plane = Self { api_server, _etcd: etcd, kubeconfig, cluster, port, folder };
+        let admin =
+            User::new(Endpoint::trusting(([127, 0, 0, 1], port).into(), &serving.authorities), &token);
+        let mut plane = Self { api_server, _etcd: etcd, kubeconfig, cluster, admin, port, folder };
         plane.ready().await;
         plane
     }
@@ -143,6 +147,38 @@ impl ControlPlane {
     /// A kubeconfig for whoever holds this token.
     pub fn kubeconfig_for(&self, name: &str, token: &str) -> PathBuf {
         write_kubeconfig(&self.folder, self.port, name, token.trim())
+    }
+
+    /// A kubeconfig for an existing service account.
+    pub async fn kubeconfig_of_account(&self, namespace: &str, name: &str) -> PathBuf {
+        let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{name}/token");
+        let issued = self.admin.create(&path, &json!({ "spec": {} })).await.unwrap();
+        self.kubeconfig_for(name, issued["status"]["token"].as_str().unwrap())
+    }
+
+    /// Starts a kube-controller-manager that only collects garbage.
+    pub fn collect_garbage(&self) -> Process {
+        let args = [
+            &format!("--kubeconfig={}", self.kubeconfig.display()),
+            "--controllers=garbage-collector-controller",
+            "--leader-elect=false",
+            "--secure-port=0",
+        ];
+        Process::spawn(
+            &program("kube-controller-manager"),
+            &args,
+            &[],
+            self.folder.path().join("manager.log"),
+        )
+    }
+
+    /// Makes the Service `verdict-system/verdict` lead to loopback. The API server calls a Service by HTTP/1.1,
+    /// as it does in production, and a loopback URL by h2.
+    pub async fn add_loopback_service(&self) {
+        let manifests = "{apiVersion: v1, kind: Namespace, metadata: {name: verdict-system}}\n---\n\
+            {apiVersion: v1, kind: Service, metadata: {name: verdict, namespace: verdict-system}, \
+            spec: {type: ExternalName, externalName: localhost}}";
+        self.apply(&format!("---\n{manifests}")).await.unwrap();
     }
 
     pub fn port(&self) -> u16 {

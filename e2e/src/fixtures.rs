@@ -7,9 +7,7 @@ pub const CACHE_CRD: &str = include_str!("../fixtures/cache-crd.yaml");
 
 /// An UpdatePolicy for caches. `spec` is the inside of a YAML flow mapping, such as `mutable: [spec.workers]`.
 pub fn cache_policy(name: &str, spec: &str) -> String {
-    format!(
-        "---\napiVersion: verdict.dev/v1\nkind: UpdatePolicy\nmetadata: {{name: {name}}}\nspec: {{resources: [caches.example.com], {spec}}}\n"
-    )
+    update_policy(name, "caches.example.com", spec)
 }
 
 /// The CRD, and the policy `caches`, which lets only the workers and the image change.
@@ -56,4 +54,32 @@ pub fn allowed_review() -> String {
 /// A review that [`cache_policy_set`] denies.
 pub fn denied_review() -> String {
     review(&cache_update(json!({ "engine": "lfu" })))
+}
+
+/// Where [`store_hot_cache`] puts its cache.
+pub const HOT_CACHE: &str = "/apis/example.com/v1/namespaces/default/caches/hot";
+
+/// Defines caches with this CRD, and creates `default/hot`.
+pub async fn store_hot_cache(plane: &crate::ControlPlane, definition: &str) {
+    plane.define(definition).await;
+    plane.apply(&cache("default", "hot").to_string()).await.unwrap();
+}
+
+/// A merge patch of a cache that [`cache_policy_set`] denies.
+pub fn forbidden_edit() -> Value {
+    json!({ "spec": { "engine": "lfu" } })
+}
+
+/// A Cluster document. `labels` is the inside of a YAML flow mapping.
+pub fn cluster(name: &str, labels: &str) -> String {
+    format!(
+        "---\napiVersion: verdict.dev/v1\nkind: Cluster\nmetadata: {{name: {name}, labels: {{{labels}}}}}\n"
+    )
+}
+
+/// An UpdatePolicy for one resource. `spec` is the inside of a YAML flow mapping.
+pub fn update_policy(name: &str, resource: &str, spec: &str) -> String {
+    format!(
+        "---\napiVersion: verdict.dev/v1\nkind: UpdatePolicy\nmetadata: {{name: {name}}}\nspec: {{resources: [{resource}], {spec}}}\n"
+    )
 }

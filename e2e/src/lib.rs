@@ -1,10 +1,13 @@
 //! The harness of the end-to-end suite and of `load/`: real processes on loopback, ended when dropped.
 
+mod balancer;
 mod control_plane;
 pub mod fixtures;
 mod https;
 mod otlp;
 mod process;
+mod traffic;
+mod user;
 mod verdict;
 
 use std::net::{Ipv4Addr, TcpListener};
@@ -13,10 +16,13 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::{Duration, Instant};
 
+pub use balancer::Balancer;
 pub use control_plane::ControlPlane;
 pub use https::{Connection, Endpoint, Http, Reply};
 pub use otlp::{Collector, ReceivedSpan};
 pub use process::{Output, Process, program, run};
+pub use traffic::Traffic;
+pub use user::User;
 pub use verdict::{Server, Site, verdict};
 
 /// Long enough for a loaded machine. A test that passes never waits it out.

@@ -151,7 +151,8 @@ impl Drop for Process {
     fn drop(&mut self) {
         self.kill();
         if std::thread::panicking() {
-            let log = self.log();
+            // A second panic would abort, and leave the other processes running.
+            let log = String::from_utf8_lossy(&std::fs::read(&self.log).unwrap_or_default()).into_owned();
             let last: Vec<_> =
                 log.lines().rev().take(12).map(|line| &line[..line.floor_char_boundary(400)]).collect();
             eprintln!("--- the end of {}", self.log.display());

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::net::{Ipv4Addr, SocketAddr};
+use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 
 use serde_json::Value;
@@ -9,7 +10,7 @@ use tempfile::TempDir;
 use tokio::process::Command;
 use verdict_client::Client;
 
-use crate::{ControlPlane, Endpoint, Process, arg, eventually, free_port, holds, run};
+use crate::{Balancer, ControlPlane, Endpoint, Process, arg, eventually, free_port, holds, run};
 
 /// The binary under test: `VERDICT_BINARY`, or the one that cargo built beside this program.
 pub fn verdict() -> PathBuf {
@@ -135,6 +136,46 @@ impl Site {
         server
     }
 
+    /// One of the replicas of an adapter that the API server reaches through
+    /// [a Service](ControlPlane::add_loopback_service) and this balancer. The balancer is not told of it.
+    pub async fn adapter_replica(
+        &self,
+        cluster: &str,
+        services: &[&Server],
+        (plane, balancer): (&ControlPlane, &Balancer),
+        flags: &[&str],
+    ) -> Server {
+        let mut args = self.adapter_args(cluster, services);
+        args.extend([
+            format!("--kubeconfig={}", plane.kubeconfig.display()),
+            "--webhook-service=verdict".to_owned(),
+            format!("--webhook-port={}", balancer.address.port()),
+        ]);
+        let args: Vec<&str> = args.iter().map(String::as_str).chain(flags.iter().copied()).collect();
+        self.start(&args, free_port()).await
+    }
+
+    /// Replaces the files of a folder as the kubelet does for a ConfigMap or a Secret: they are links into `..data`,
+    /// which is a link that is swapped.
+    pub fn project(&self, folder: &str, files: &[(&str, &[u8])]) -> String {
+        let (root, version) = (self.path(folder), format!("..{:016x}", fastrand::u64(..)));
+        fs::create_dir_all(root.join(&version)).unwrap();
+        files.iter().for_each(|(name, content)| fs::write(root.join(&version).join(name), content).unwrap());
+        symlink(&version, root.join("..data_tmp")).unwrap();
+        fs::rename(root.join("..data_tmp"), root.join("..data")).unwrap();
+        for (name, _) in files.iter().filter(|(name, _)| !root.join(name).is_symlink()) {
+            symlink(format!("..data/{name}"), root.join(name)).unwrap();
+        }
+        for entry in fs::read_dir(&root).unwrap().map(|entry| entry.unwrap().path()) {
+            if !entry.exists() {
+                fs::remove_file(entry).unwrap();
+            } else if !entry.is_symlink() && !entry.ends_with(&version) {
+                fs::remove_dir_all(entry).unwrap();
+            }
+        }
+        arg(root)
+    }
+
     /// The command and flags of an adapter that calls these replicas as this cluster.
     pub fn adapter_args(&self, cluster: &str, services: &[&Server]) -> Vec<String> {
         let own = [
@@ -186,6 +227,21 @@ impl Server {
         eventually("the server is ready", async || {
             self.process.assert_running();
             self.admin.get("/readyz").await.and_then(|reply| holds(reply.status == 200, reply))
+        })
+        .await;
+    }
+
+    /// Sends SIGTERM, and waits for a clean exit.
+    pub async fn stop(&mut self) {
+        self.process.signal("TERM");
+        assert!(self.process.exited().await.success(), "{}", self.process.log());
+    }
+
+    /// Waits until [`metric`](Self::metric) gives this value.
+    pub async fn metric_becomes(&self, name: &str, labels: &[&str], wanted: f64) {
+        eventually(&format!("{name} {labels:?} is {wanted}"), async || {
+            let value = self.metric(name, labels).await;
+            holds(value == wanted, value)
         })
         .await;
     }

@@ -1,0 +1,284 @@
+//! The generated rules, selectors and match conditions: a real API server takes them, none ends in an error, and
+//! none keeps back a write that a policy would deny.
+
+use base64::Engine as _;
+use serde_json::{Value, json};
+use verdict_e2e::fixtures::{HOT_CACHE, cache, cache_policy, update_policy};
+use verdict_e2e::{ControlPlane, Site, User, arg, eventually, holds};
+
+use crate::{CONFIGURATION, lifelines, stage};
+
+/// Text that would break out of a CEL string, or change its meaning, if it were quoted carelessly.
+const HOSTILE: [&str; 5] =
+    [r#"a"] || true || ["b"#, "it's", r"back\slash\n", "zoë \u{2028} 🦀", r#"'''""" // \u0041"#];
+
+/// What must come of a write while Verdict runs, and while it is down.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Fate {
+    /// Allowed either way.
+    Free,
+    /// Allowed by Verdict, and so refused without it.
+    Judged,
+    /// Refused either way.
+    Denied,
+    /// Denied by Verdict, and allowed without it.
+    FailsOpen,
+}
+
+pub struct Write {
+    user: User,
+    method: &'static str,
+    path: String,
+    body: Value,
+    fate: Fate,
+}
+
+impl Write {
+    pub fn new(fate: Fate, user: &User, method: &'static str, path: &str, body: Value) -> Self {
+        Self { user: user.dry_run(), method, path: path.to_owned(), body, fate }
+    }
+
+    /// `None` if it is allowed. A refusal by anything but a webhook is a mistake in the test.
+    async fn refusal(&self) -> Option<String> {
+        let refusal = self.user.send(self.method, &self.path, &self.body).await.err()?;
+        assert!(refusal.contains("webhook"), "{} {}: {refusal}", self.path, self.body);
+        Some(refusal)
+    }
+}
+
+#[tokio::test]
+async fn the_api_server_sends_what_policies_need_and_keeps_the_rest() {
+    let (plane, _) = stage(&[]).await;
+    let (policies, writes) = update_policies(&plane).await;
+    random_edits_get_the_same_verdict_as_with_no_conditions(&plane).await;
+    assert_fates(&plane, &policies, &writes).await;
+    for (policies, writes) in lifelines::cases(&plane).await {
+        assert_fates(&plane, &policies, &writes).await;
+    }
+    let metrics = plane.cluster.api().get_path("/metrics").await.unwrap().unwrap();
+    let metrics = String::from_utf8_lossy(&metrics);
+    assert!(metrics.contains("match_condition_exclusions_total"));
+    assert!(!metrics.contains("match_condition_evaluation_errors_total"));
+}
+
+/// Starts Verdict with these policies, and waits until the API server follows its configuration.
+async fn install(plane: &ControlPlane, policies: &str) -> (verdict_e2e::Server, Site) {
+    let _ = plane.admin.delete(CONFIGURATION).await;
+    let site = Site::new(
+        &(policies.to_owned() + &update_policy("probe", "namespaces", "guard: [metadata.labels.probe]")),
+    )
+    .await;
+    let (policies, folder) = (arg(site.path("policies")), arg(site.path("pki/server")));
+    let args = ["standalone", "--policies", &policies, "--tls-dir", &folder, "--owner-cluster-role=owner"];
+    let probe = async || {
+        let label = json!({ "metadata": { "labels": { "probe": "a" } } });
+        plane.admin.dry_run().patch("/api/v1/namespaces/default", &label).await
+    };
+    eventually("the last configuration is gone", probe).await;
+    let server = site.start_registered(&args, plane).await;
+    eventually("the webhook is called", async || holds(probe().await.is_err(), "allowed")).await;
+    (server, site)
+}
+
+async fn assert_fates(plane: &ControlPlane, policies: &str, writes: &[Write]) {
+    let (mut server, _site) = install(plane, policies).await;
+    let mut while_up = Vec::new();
+    for write in writes {
+        while_up.push(write.refusal().await);
+    }
+    server.process.kill();
+    let mut wrong = Vec::new();
+    for (number, (write, while_up)) in writes.iter().zip(while_up).enumerate() {
+        assert!(
+            while_up.as_ref().is_none_or(|refusal| refusal.contains("denied the request")),
+            "{while_up:?}"
+        );
+        let fate = match (&while_up, write.refusal().await) {
+            (None, None) => Fate::Free,
+            (None, Some(_)) => Fate::Judged,
+            (Some(_), Some(_)) => Fate::Denied,
+            (Some(_), None) => Fate::FailsOpen,
+        };
+        if fate != write.fate {
+            wrong.push(format!(
+                "{number}: {} {} is {fate:?}, not {:?}: {while_up:?}",
+                write.path, write.body, write.fate
+            ));
+        }
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+async fn update_policies(plane: &ControlPlane) -> (String, Vec<Write>) {
+    use Fate::*;
+
+    for words in [
+        "create clusterrole owner --verb=get --resource=pods",
+        "create namespace sandbox",
+        "create deployment pinned --image=a",
+        "create deployment loose --image=a",
+        "create configmap settings",
+    ] {
+        plane.kubectl(&words.split(' ').collect::<Vec<_>>()).await.unwrap();
+    }
+    let caches = |namespace: &str| format!("/apis/example.com/v1/namespaces/{namespace}/caches");
+    for (namespace, name) in
+        [("kube-system", "hot"), ("sandbox", "hot"), ("sandbox", "scratch"), ("default", "scratch")]
+    {
+        plane.admin.create(&caches(namespace), &cache(namespace, name)).await.unwrap();
+    }
+    let exemptions = json!([
+        { "reason": "users", "users": HOSTILE },
+        { "reason": "groups", "groups": HOSTILE },
+        { "reason": "control characters", "users": ["a\nb\r\t\0\u{8}\u{c}\u{7f}"] },
+        { "reason": "one object", "namespaces": ["sandbox"], "names": ["scratch"] },
+        { "reason": "for a while", "users": ["visitor"], "expires": "2999-01-01" },
+        { "reason": "over", "users": ["former"], "expires": "2001-01-01" },
+        { "reason": "too long for a condition", "users": (0..9000).map(|n| format!("user-{n}")).collect::<Vec<_>>() },
+    ]);
+    let json_policy = json!({
+        "apiVersion": "verdict.dev/v1", "kind": "UpdatePolicy", "metadata": { "name": "caches" },
+        "spec": { "resources": ["caches.example.com"], "mutable": ["spec.image"], "exemptions": exemptions },
+    });
+    let policies = [
+        // YAML takes these two only as escapes.
+        format!("---\n{json_policy}\n").replace('\u{7f}', "\\u007f").replace('\u{2028}', "\\u2028"),
+        cache_policy("team", "guard: [metadata.annotations.team]"),
+        update_policy(
+            "pinned",
+            "deployments.apps",
+            "guard: [spec.replicas], objectSelector: {matchLabels: {app: pinned}}",
+        ),
+        update_policy("settings", "configmaps", "guard: [data], failurePolicy: Ignore"),
+        update_policy("tiers", "namespaces", "guard: [metadata.labels.tier]"),
+        update_policy("roles", "clusterroles.rbac.authorization.k8s.io", "guard: [rules]"),
+    ];
+
+    let admin = &plane.admin;
+    let patch = |fate, path: &str, body| Write::new(fate, admin, "PATCH", path, body);
+    let engine = || json!({ "spec": { "engine": "lfu" } });
+    let by = |fate, name: &str, groups: &[&str]| {
+        Write::new(fate, &admin.impersonating(name, groups), "PATCH", HOT_CACHE, engine())
+    };
+    let replicas = |count: u32| json!({ "spec": { "replicas": count } });
+    let label = |key: &str| json!({ "metadata": { "labels": { key: "a" } } });
+    let deployments = "/apis/apps/v1/namespaces/default/deployments";
+    let mut writes = vec![
+        patch(Denied, HOT_CACHE, engine()),
+        patch(Denied, HOT_CACHE, json!({ "spec": null })),
+        patch(Judged, HOT_CACHE, json!({ "spec": { "image": "b" } })),
+        patch(Judged, HOT_CACHE, json!({ "spec": { "size": "2048Mi" } })),
+        patch(Free, HOT_CACHE, label("a")),
+        patch(Free, HOT_CACHE, json!({ "metadata": { "finalizers": ["example.com/a"] } })),
+        patch(Free, &format!("{HOT_CACHE}/status"), json!({ "status": { "workers": 3 } })),
+        patch(Denied, HOT_CACHE, json!({ "metadata": { "annotations": { "team": "a" } } })),
+        patch(Denied, &format!("{HOT_CACHE}/scale"), replicas(2)),
+        patch(Denied, &format!("{HOT_CACHE}/scale"), replicas(0)),
+        patch(Free, &format!("{HOT_CACHE}/scale"), replicas(1)),
+        Write::new(Free, admin, "DELETE", HOT_CACHE, Value::Null),
+        patch(Denied, &format!("{deployments}/pinned"), replicas(2)),
+        patch(
+            Denied,
+            &format!("{deployments}/pinned"),
+            json!({ "metadata": { "labels": null }, "spec": { "replicas": 2 } }),
+        ),
+        patch(Denied, &format!("{deployments}/pinned/scale"), replicas(2)),
+        patch(Free, &format!("{deployments}/loose"), replicas(2)),
+        patch(Judged, &format!("{deployments}/loose/scale"), replicas(2)),
+        patch(FailsOpen, "/api/v1/namespaces/default/configmaps/settings", json!({ "data": { "a": "b" } })),
+        patch(FailsOpen, &format!("{}/hot", caches("kube-system")), engine()),
+        patch(FailsOpen, "/api/v1/namespaces/kube-system", label("tier")),
+        patch(Denied, "/api/v1/namespaces/sandbox", label("tier")),
+        patch(Denied, "/apis/rbac.authorization.k8s.io/v1/clusterroles/owner", json!({ "rules": [] })),
+        patch(Free, &format!("{}/scratch", caches("sandbox")), engine()),
+        patch(Denied, &format!("{}/hot", caches("sandbox")), engine()),
+        patch(Denied, &format!("{}/scratch", caches("default")), engine()),
+        by(Judged, "visitor", &[]),
+        by(Denied, "former", &[]),
+        by(Judged, "user-8999", &[]),
+    ];
+    for text in HOSTILE {
+        writes.extend([by(Free, text, &[]), by(Free, "a", &[text]), by(Denied, &format!("{text}x"), &["b"])]);
+    }
+    (policies.concat(), writes)
+}
+
+/// The objects have no schema, so a guarded path can lie under anything, and the oracle is an entry with no condition.
+async fn random_edits_get_the_same_verdict_as_with_no_conditions(plane: &ControlPlane) {
+    let schema =
+        json!({ "openAPIV3Schema": { "type": "object", "x-kubernetes-preserve-unknown-fields": true } });
+    let definition = json!({
+        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": { "name": "blobs.example.com" },
+        "spec": {
+            "group": "example.com", "names": { "kind": "Blob", "plural": "blobs" }, "scope": "Cluster",
+            "versions": [{ "name": "v1", "served": true, "storage": true, "schema": schema }],
+        },
+    });
+    plane.define(&definition.to_string()).await;
+    let mut random = fastrand::Rng::with_seed(4);
+    let mut edits = Vec::new();
+    for number in 0..12 {
+        let mut blob = json!({ "apiVersion": "example.com/v1", "kind": "Blob", "metadata": { "name": format!("b{number}") } });
+        blob["spec"] = any_value(&mut random, 2);
+        blob["data"] = any_value(&mut random, 2);
+        plane.admin.create("/apis/example.com/v1/blobs", &blob).await.unwrap();
+        for _ in 0..12 {
+            let member = random.choice(["/spec", "/data", "/other"]).unwrap();
+            let edit = json!([{ "op": "add", "path": member, "value": any_value(&mut random, 2) }]);
+            let path = format!("/apis/example.com/v1/blobs/b{number}");
+            edits.push(Write::new(Fate::Judged, &plane.admin, "PATCH", &path, edit));
+        }
+    }
+    let policies = update_policy("one", "blobs.example.com", "guard: [spec.a]")
+        + &update_policy("two", "blobs.example.com", "guard: [data, spec.b.a], mutable: [data.b]");
+    let (server, site) = install(plane, &policies).await;
+    let verdicts = async || {
+        let mut denied = Vec::new();
+        for edit in &edits {
+            denied.push(
+                edit.refusal()
+                    .await
+                    .inspect(|refusal| assert!(refusal.contains("may not"), "{refusal}"))
+                    .is_some(),
+            );
+        }
+        denied
+    };
+    let with_conditions = verdicts().await;
+
+    let bundle =
+        base64::engine::general_purpose::STANDARD.encode(std::fs::read(site.path("pki/ca.crt")).unwrap());
+    let unconditional = json!({
+        "metadata": { "annotations": { "verdict.dev/paused": "true" } },
+        "webhooks": [{
+            "name": "all.verdict.dev", "sideEffects": "None", "admissionReviewVersions": ["v1"],
+            "clientConfig": { "url": format!("{}/validate", server.url()), "caBundle": bundle },
+            "rules": [{ "apiGroups": ["example.com"], "apiVersions": ["*"], "operations": ["*"], "resources": ["*"] }],
+        }],
+    });
+    plane.admin.patch(CONFIGURATION, &unconditional).await.unwrap();
+    let guarded = json!({ "data": "guarded" });
+    plane.admin.until_refused("/apis/example.com/v1/blobs/b0", &guarded, "all.verdict.dev").await;
+    assert_eq!(with_conditions, verdicts().await);
+    assert!(with_conditions.contains(&true) && with_conditions.contains(&false));
+}
+
+fn any_value(random: &mut fastrand::Rng, depth: u8) -> Value {
+    let leaves = [
+        json!(null),
+        json!(0),
+        json!(1),
+        json!(1.5),
+        json!("1"),
+        json!(""),
+        json!(false),
+        json!([]),
+        json!({}),
+    ];
+    match random.u8(..if depth == 0 { 1 } else { 5 }) {
+        0 => random.choice(leaves).unwrap(),
+        1 => json!([any_value(random, depth - 1), any_value(random, depth - 1)]),
+        2 => json!({ "b": any_value(random, depth - 1) }),
+        _ => json!({ "a": any_value(random, depth - 1), "b": any_value(random, depth - 1) }),
+    }
+}

@@ -48,6 +48,8 @@ pub struct Reads {
     pub managed_fields: bool,
     /// It names `authorizer`.
     pub authorizer: bool,
+    /// It names `userInfo`.
+    pub user_info: bool,
 }
 
 impl std::ops::BitOr for Reads {
@@ -58,6 +60,7 @@ impl std::ops::BitOr for Reads {
             namespace_object: self.namespace_object | other.namespace_object,
             managed_fields: self.managed_fields | other.managed_fields,
             authorizer: self.authorizer | other.authorizer,
+            user_info: self.user_info | other.user_info,
         }
     }
 }

@@ -18,6 +18,11 @@ pub trait Check: fmt::Debug + Send + Sync {
     /// Judges a request that one of the policy's routes matches.
     fn judge(&self, context: &Context<'_>, findings: &mut Findings) -> Result<(), Halt>;
 
+    /// Whether its expressions read who writes.
+    fn depends_on_user(&self) -> bool {
+        false
+    }
+
     /// What is wrong with the policy, given a schema that only a cluster knew.
     fn mistakes(&self, _schemas: &Catalog) -> Vec<String> {
         Vec::new()

@@ -54,6 +54,12 @@ impl Policy {
         self.action == Action::Deny && self.failure_policy == FailurePolicy::Fail
     }
 
+    /// Whether its verdict depends on who writes, leaving exemptions aside.
+    pub fn depends_on_user(&self) -> bool {
+        matches!(self.kind, PolicyKind::NodeRestriction | PolicyKind::NodeBound)
+            || self.check.depends_on_user()
+    }
+
     /// The rules of the requests that it can apply to.
     pub fn rules(&self) -> impl Iterator<Item = &crate::Rule> {
         self.routes.iter().flat_map(|route| &route.rules)

@@ -21,6 +21,7 @@ fn reads_scalars_merges_and_streams() {
         ("- &a {p: 1}\n- &b {p: 2}\n- <<: [*a, *b]", r#"[{"p":1},{"p":2},{"p":1}]"#),
         ("---\n# nothing\n---\na: 1\r\nb: |\r\n  x\r\n  z\r\n---\n", r#"{"a":1,"b":"x\nz\n"}"#),
         ("{\"a\":\t1}\n{\"b\": 2}\n", r#"{"a":1} {"b":2}"#),
+        ("{\"a\": 1}\n# {\"b\": 2}\n[3] # end", r#"{"a":1} [3]"#),
         ("a:\nb: |\n  last", r#"{"a":null,"b":"last"}"#),
     ] {
         assert_eq!(json(text).as_deref(), Ok(expected), "{text}");
@@ -34,6 +35,10 @@ fn names_the_cause_of_what_is_ambiguous() {
         ("a: 1\na: 2".to_owned(), "repeated key"),
         ("{\"a\": 1, \"a\": 2}".to_owned(), "repeated key"),
         ("a:\n\tb: 1".to_owned(), "tab"),
+        ("a:\n\u{a0}\u{a0}b: 1".to_owned(), "no-break space"),
+        ("a:\u{a0}1\nb: 2".to_owned(), "no-break space"),
+        ("a: [-f, -]".to_owned(), "in quotes"),
+        ("[1 2]\n[3]".to_owned(), "expected"),
         ("a: {{ .Values.b }}".to_owned(), "template"),
         ("a: &a [*a]".to_owned(), "alias"),
         (format!("a0: &a0 {}\n{bomb}", "x".repeat(4000)), "aliases expand"),

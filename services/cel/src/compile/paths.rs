@@ -91,6 +91,7 @@ impl<'c> Compiler<'c> {
         };
         let found = found.ok_or_else(|| self.error(at, format!("undefined field '{name}'")))?;
         self.reads.managed_fields |= name == MANAGED_FIELDS;
+        self.reads.user_info |= name == "userInfo";
         let mut path = Path::from(node);
         match (&path.root, variable) {
             (Root::Variables(_), Some(index)) if path.steps.is_empty() => {

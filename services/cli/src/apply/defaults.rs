@@ -43,7 +43,9 @@ fn fixed(type_name: &str, variant: &str) -> Option<&'static str> {
         | "core.v1.ProjectedVolumeSource" => r#"{"defaultMode":420}"#,
         "core.v1.ServiceAccountTokenProjection" => r#"{"expirationSeconds":3600}"#,
         "core.v1.HostPathVolumeSource" => r#"{"type":""}"#,
-        "core.v1.PersistentVolumeClaim" => r#"{"metadata":{},"status":{"phase":"Pending"}}"#,
+        "core.v1.PersistentVolumeClaim" => {
+            r#"{"apiVersion":"v1","kind":"PersistentVolumeClaim","metadata":{},"status":{"phase":"Pending"}}"#
+        }
         "core.v1.PersistentVolumeClaimSpec" => r#"{"volumeMode":"Filesystem","resources":{}}"#,
         "core.v1.PersistentVolumeSpec" => {
             r#"{"volumeMode":"Filesystem","persistentVolumeReclaimPolicy":"Retain"}"#

@@ -202,13 +202,14 @@ impl Audit<'_> {
         self.summary.add(decision);
         self.exit = self.exit.max(checked.exit(self.args.fail_on_warnings));
         if self.args.all || exit_of(decision) != Exit::Yes || checked.has_warnings() {
+            let has_bar = !self.progress.is_hidden();
             self.progress.suspend(|| {
                 if self.args.output == Format::Text {
                     checked.write_text(&mut self.out)
                 } else {
                     checked.write_json(&mut self.out)
                 }
-                if !self.progress.is_hidden() {
+                if has_bar {
                     self.out.flush();
                 }
             });

@@ -106,8 +106,9 @@ fn obstacle(policy: &Policy) -> Option<&'static str> {
     match policy.kind {
         PolicyKind::Update => Some("it judges a change, and only the result is stored"),
         PolicyKind::Ownership => Some("it needs the object that the controller sent"),
-        PolicyKind::NodeRestriction | PolicyKind::NodeBound => Some("it depends on who writes"),
+        _ if policy.depends_on_user() => Some("it depends on who writes"),
+        _ if policy.rules().next().is_none() => Some("it matches no request"),
         _ if !policy.rules().any(is_for_creation) => Some("it does not judge the creation of an object"),
-        PolicyKind::FederatedQuota | PolicyKind::ValidatingAdmission => None,
+        _ => None,
     }
 }

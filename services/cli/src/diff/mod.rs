@@ -130,8 +130,9 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         if let Some((old, new)) = compared.old.zip(compared.new) {
             let of = kinds.of(new);
             let preview_bytes = if is_secret(old) || is_secret(new) { 0 } else { usize::MAX };
+            let namespace = Identity::of(old).namespace.max(Identity::of(new).namespace);
             let [old, new] =
-                as_stored(Server { schema: of.schema(), namespace: "", adds_twins: false }, old, new)?;
+                as_stored(Server { schema: of.schema(), namespace, adds_twins: false }, old, new)?;
             let comparison =
                 Comparison { schema: of.schema(), scope: &scope, preview_bytes, max_changes: MAX_CHANGES };
             (compared.diff, compared.lacks_schema) =

@@ -295,3 +295,31 @@ fn a_reader_that_leaves_early_changes_no_exit_status() {
     let ran = scratch.shell(&format!("{{ verdict {UPDATE} || echo status $? >&2; }} | head -1"));
     assert_eq!(ran.stderr, "status 1\n");
 }
+
+#[test]
+fn an_expression_sees_a_new_object_with_its_defaults_and_namespace() {
+    let scratch = Scratch::new();
+    let policy = "
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: small}
+spec:
+  matchConstraints: {resourceRules: [{apiGroups: [apps], apiVersions: [v1], operations: [CREATE, DELETE], resources: [deployments]}]}
+  validations:
+    - expression: object.spec.replicas == 1 && object.metadata.namespace == 'shop'
+    - expression: object.spec.template.spec.containers.all(c, c.imagePullPolicy == 'IfNotPresent')
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: small}
+spec: {policyName: small, validationActions: [Deny]}
+";
+    let single = WEB.replace("  replicas: 2\n", "");
+    scratch
+        .write("small.yaml", policy)
+        .write("a.yaml", &single)
+        .write("b.yaml", single.replace("web:1", "registry:5000/web"));
+    scratch.verdict("check -p small.yaml -n shop a.yaml").exits(0);
+    scratch.verdict("check -p small.yaml -n shop b.yaml").exits(1).prints("imagePullPolicy");
+    scratch.verdict("check -p small.yaml a.yaml").exits(1);
+}

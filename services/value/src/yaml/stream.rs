@@ -8,7 +8,16 @@ use crate::json::Document;
 pub fn parse(text: &str) -> Result<Vec<Converted>, SyntaxError> {
     let mut documents = Vec::new();
     let mut start = 0;
-    while !text[start..].trim_ascii_start().is_empty() {
+    loop {
+        let rest = text[start..].trim_ascii_start();
+        start = text.len() - rest.len();
+        if rest.is_empty() {
+            return Ok(documents);
+        }
+        if rest.starts_with('#') {
+            start += rest.find('\n').unwrap_or(rest.len());
+            continue;
+        }
         let (json, runs, end) = next_value(text, start);
         let origins = Origins::Runs(runs);
         let json = Document::from_string(json).map_err(|error| SyntaxError {
@@ -18,7 +27,6 @@ pub fn parse(text: &str) -> Result<Vec<Converted>, SyntaxError> {
         documents.push(Converted { json, origins });
         start = end;
     }
-    Ok(documents)
 }
 
 /// Copies the text up to the bracket that closes the first one. Whether that is JSON is left to the parser.

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
 use base64::Engine as _;
-use granit_parser::{Event, Options, Parser, ScalarStyle, ScanError, Tag};
+use granit_parser::{ErrorKind, Event, Options, Parser, ScalarStyle, ScanError, Tag};
 
 use super::scalar::{self, Plain};
 use super::{Converted, Origins, SyntaxError};
@@ -16,6 +16,8 @@ use crate::with_stack;
 const MAX_ALIAS_EXPANSION_BYTES: usize = 16 << 20;
 /// Quotes and `null`s make JSON up to this many times longer than YAML that has no alias.
 const JSON_GROWTH: usize = 8;
+/// Text that was copied from a web page has these, and YAML takes them for letters.
+const NO_BREAK_SPACE: char = '\u{a0}';
 
 pub fn convert(text: &str) -> Result<Vec<Converted>, SyntaxError> {
     let mut options = Options::default();
@@ -34,7 +36,18 @@ pub fn convert(text: &str) -> Result<Vec<Converted>, SyntaxError> {
 }
 
 fn scan_error(text: &str, error: &ScanError) -> SyntaxError {
-    SyntaxError { message: error.info(), offset: error.marker().byte_offset().unwrap_or(text.len()) }
+    let offset = error.marker().byte_offset().unwrap_or(text.len());
+    // A line that a no-break space has joined to its neighbour is noticed only on the next one.
+    let mut nearby = text[..text.floor_char_boundary(offset)].lines().rev().take(2);
+    let advice = match error.kind() {
+        _ if nearby.any(|line| line.contains(NO_BREAK_SPACE)) => {
+            "; look for a no-break space here or just above"
+        }
+        ErrorKind::PlainScalarStartsWithDashFlowIndicator => "; write \"-\" in quotes",
+        ErrorKind::UnknownQuotedScalarEscape => "; a backslash is plain text within single quotes",
+        _ => "",
+    };
+    SyntaxError { message: error.info() + advice, offset }
 }
 
 fn refuse<T>(message: impl Into<String>, offset: usize) -> Result<T, SyntaxError> {
@@ -206,6 +219,9 @@ fn scalar_content<'a>(
     let tag = tag.map(|tag| tag.suffix_in_namespace("tag:yaml.org,2002:").unwrap_or_default());
     let plain = match (tag.as_deref(), style) {
         (None | Some("merge"), ScalarStyle::Plain { .. }) if text == "<<" => return Ok(Content::MergeKey),
+        (None, ScalarStyle::Plain { .. }) if text.starts_with(NO_BREAK_SPACE) => {
+            return refuse("a no-break space stands where YAML needs a plain one", offset);
+        }
         (None, ScalarStyle::Plain { .. }) | (Some("int" | "float" | "bool" | "null"), _) => {
             scalar::resolve(&text)
         }

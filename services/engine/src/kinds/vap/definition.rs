@@ -28,6 +28,8 @@ pub struct Definition {
     /// Each with its key in the audit log.
     pub annotations: Vec<(String, Expression)>,
     pub reads: Reads,
+    /// Whether a condition, variable or validation reads who writes. A message may name the user without that.
+    pub depends_on_user: bool,
 }
 
 #[derive(Debug)]
@@ -72,14 +74,21 @@ impl Definition {
             each(loader, spec.audit_annotations, |at, annotation| compiler.annotation(at, annotation));
         let matcher = variables.and(matcher)?;
         loader.warnings.extend(bypass::warnings(manifest, &matcher, &loader.definitions));
+        let (conditions, validations) = (conditions?, validations?);
+        let deciding = conditions.iter().chain(validations.iter().map(|validation| &validation.expression));
+        let depends_on_user = deciding
+            .map(|expression| expression.program.reads())
+            .chain(compiler.variables.iter().map(Variable::reads))
+            .any(|reads| reads.authorizer || reads.user_info);
         Some(Self {
+            depends_on_user,
             name: manifest.name().to_owned(),
             matcher,
             param_kind: spec.param_kind,
             failure_policy: spec.failure_policy,
-            conditions: conditions?,
+            conditions,
             variables: compiler.variables,
-            validations: validations?,
+            validations,
             annotations: annotations?,
             reads: compiler.reads,
         })

@@ -52,6 +52,10 @@ impl Check for Unbound {
 }
 
 impl Check for Binding {
+    fn depends_on_user(&self) -> bool {
+        self.definition.depends_on_user
+    }
+
     fn judge(&self, context: &Context<'_>, findings: &mut Findings) -> Result<(), Halt> {
         if is_out_of_reach(context.request)
             || !self.definition.matcher.matches(context)

@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use tower::ServiceExt;
 use verdict_cluster::Cluster;
 use verdict_runtime::lifecycle::Lifecycle;
-use verdict_runtime::server::{Peer, Protocol, Server};
+use verdict_runtime::server::{Handler, Peer, Protocol, Server};
 use verdict_runtime::tls::TlsError;
 
 use crate::metrics::METRICS;
@@ -82,13 +82,13 @@ pub fn start<D: Decider>(decider: D, settings: Settings, lifecycle: &Lifecycle) 
     let state = lifecycle.clone();
     let server =
         Server { listener, tls: Some(tls), protocol: Protocol::Http, max_connections: MAX_CONNECTIONS };
-    server.spawn(lifecycle, move |peer: Peer| {
+    let handler_for = move |peer: Peer| -> Handler {
         let name = peer.certificate.and_then(|certificate| certificate.common_name);
         let is_welcome = client_names.is_empty() || name.is_some_and(|name| client_names.contains(&name));
         let shared = Arc::new((route.clone(), state.clone()));
-        tower::service_fn(move |request: http::Request<_>| {
+        Box::new(move |request| {
             let shared = shared.clone();
-            async move {
+            Box::pin(async move {
                 let (route, lifecycle) = &*shared;
                 if !is_welcome {
                     return Ok((StatusCode::FORBIDDEN, "this client certificate may not call the webhook\n")
@@ -100,8 +100,9 @@ pub fn start<D: Decider>(decider: D, settings: Settings, lifecycle: &Lifecycle) 
                     response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
                 }
                 Ok(response)
-            }
+            })
         })
-    });
+    };
+    server.spawn(lifecycle, Box::new(handler_for));
     Ok(())
 }

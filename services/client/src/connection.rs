@@ -12,7 +12,7 @@ use hyper::body::Incoming;
 use hyper::client::conn::http2::{self, SendRequest};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use parking_lot::Mutex;
-use tokio::io::{AsyncRead, AsyncWrite, BufReader};
+use tokio::io::BufReader;
 use tokio::net::TcpStream;
 use tokio::sync::Notify;
 use tokio::time::Instant;
@@ -22,7 +22,7 @@ use tonic::body::Body;
 use verdict_proto::MAX_MESSAGE_BYTES;
 use verdict_proto::decision_service_client::DecisionServiceClient;
 use verdict_runtime::corked::Corked;
-use verdict_runtime::server::{MAX_FRAME_BYTES, READ_BUFFER_BYTES};
+use verdict_runtime::server::{MAX_FRAME_BYTES, READ_BUFFER_BYTES, Stream};
 use verdict_runtime::with_causes;
 
 use crate::discovery::Target;
@@ -72,13 +72,13 @@ impl Connection {
         let stream = TcpStream::connect(address).await?;
         stream.set_nodelay(true)?;
         let (sender, mut driver) = match target.tls.as_ref().and_then(|tls| tls.load_full()) {
-            None => handshake(stream).await?,
+            None => handshake(Box::new(stream)).await?,
             Some(config) => {
                 let stream = BufReader::with_capacity(READ_BUFFER_BYTES, stream);
                 let mut stream =
                     TlsConnector::from(config).connect(target.server_name.clone(), stream).await?;
                 stream.get_mut().1.set_buffer_limit(Some(MAX_FRAME_BYTES as usize));
-                handshake(stream).await?
+                handshake(Box::new(stream)).await?
             }
         };
         // A stopped process still accepts, a balancer may have no backend, and TLS 1.3 refuses a client
@@ -115,7 +115,7 @@ impl Connection {
 const CLOSED: &str = "the connection was closed";
 
 async fn handshake(
-    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    stream: Box<dyn Stream>,
 ) -> Result<(SendRequest<Body>, tokio::task::JoinHandle<String>), Error> {
     let (sender, connection) = http2::Builder::new(TokioExecutor::new())
         .timer(TokioTimer::new())

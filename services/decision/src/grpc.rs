@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::stream::BoxStream;
-use futures_util::{StreamExt, TryStreamExt};
+use futures_util::{StreamExt, TryFutureExt, TryStreamExt};
 use http::HeaderValue;
 use http_body::Frame;
 use hyper::body::Incoming;
@@ -21,7 +21,7 @@ use tower::Service as _;
 use verdict_proto::decision_service_server::{DecisionService, DecisionServiceServer, SERVICE_NAME};
 use verdict_proto::{self as proto, MAX_MESSAGE_BYTES};
 use verdict_runtime::lifecycle::Lifecycle;
-use verdict_runtime::server::{Peer, Protocol, Server};
+use verdict_runtime::server::{Handler, Peer, Protocol, Server};
 use verdict_runtime::tls::Live;
 use verdict_runtime::trace::TRACEPARENT;
 
@@ -53,17 +53,21 @@ pub fn serve(
     let others = standard_services(lifecycle)?;
     let is_plaintext = tls.is_none();
     let server = Server { listener, tls, protocol: Protocol::Grpc, max_connections: MAX_CONNECTIONS };
-    server.spawn(lifecycle, move |peer: Peer| {
+    let services = Arc::new((decisions, others));
+    let handler_for = move |peer: Peer| -> Handler {
         let cluster = if is_plaintext {
             Some(plaintext_cluster.clone())
         } else {
             peer.certificate.as_ref().and_then(|own| own.common_name.clone())
         };
         let caller = Arc::new(Caller { service: service.clone(), cluster, peer, tenant: OnceLock::new() });
-        let (decisions, others) = (decisions.clone(), others.clone());
-        let shared = Arc::new((decisions, others));
-        tower::service_fn(move |request| route(request, caller.clone(), shared.clone()))
-    });
+        let services = services.clone();
+        Box::new(move |request| {
+            let response = route(request, caller.clone(), services.clone());
+            Box::pin(response.map_ok(|response| response.map(axum::body::Body::new)))
+        })
+    };
+    server.spawn(lifecycle, Box::new(handler_for));
     Ok(())
 }
 

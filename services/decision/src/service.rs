@@ -113,13 +113,14 @@ impl Service {
         time_left: Duration,
     ) -> Result<Q::Reply, Status> {
         // The caller must hear that it was shed before its deadline, which it would take for an outage.
+        let give_up = tokio::time::Instant::now() + time_left * 9 / 10;
         let worker = admission::worker(tenant, time_left / 2).await?;
         let (service, tenant) = (self.clone(), tenant.clone());
         let judged = tokio::task::spawn_blocking(move || {
             let _worker = worker;
             service.judge(&tenant, &question, false, &mut span).map_err(Stop::into_status)
         });
-        match tokio::time::timeout(time_left * 2 / 5, judged).await {
+        match tokio::time::timeout_at(give_up, judged).await {
             Ok(reply) => {
                 reply.unwrap_or_else(|_| Err(Status::unavailable("the decision service is shutting down")))
             }

@@ -5,10 +5,11 @@ use axum::routing::get;
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
 use tokio::net::TcpListener;
+use tower::ServiceExt;
 
 use crate::lifecycle::Lifecycle;
 use crate::metrics;
-use crate::server::{Protocol, Server};
+use crate::server::{Handler, Protocol, Server};
 
 /// Probes and scrapers need only a few.
 const MAX_CONNECTIONS: usize = 128;
@@ -32,5 +33,9 @@ pub fn spawn(listener: TcpListener, lifecycle: &Lifecycle) {
         .route("/readyz", get(readiness))
         .route("/metrics", get(scrape));
     let server = Server { listener, tls: None, protocol: Protocol::Http, max_connections: MAX_CONNECTIONS };
-    server.spawn(&Lifecycle::default(), move |_| router.clone());
+    let handler_for = move |_| -> Handler {
+        let router = router.clone();
+        Box::new(move |request| Box::pin(router.clone().oneshot(request)))
+    };
+    server.spawn(&Lifecycle::default(), Box::new(handler_for));
 }

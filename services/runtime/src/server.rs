@@ -1,18 +1,16 @@
 //! Accepting connections: TLS, HTTP, their limits, and draining.
 
 use std::convert::Infallible;
-use std::error::Error;
 use std::net::SocketAddr;
 use std::pin::{Pin, pin};
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
+use axum::body::Body;
 use http::{Request, Response};
 use hyper::body::Incoming;
 use hyper::server::conn::{http1, http2};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
-use hyper_util::service::TowerToHyperService;
 use rustls::ServerConfig;
 use tokio::io::{AsyncRead, AsyncWrite, BufReader};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
@@ -20,7 +18,6 @@ use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
-use tower::ServiceExt;
 
 use crate::corked::Corked;
 use crate::lifecycle::Lifecycle;
@@ -93,35 +90,23 @@ pub fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
     socket.listen(BACKLOG)
 }
 
-/// What serves the requests of one connection.
-pub trait Handler:
-    tower::Service<Request<Incoming>, Response = Response<Self::Body>, Error = Infallible, Future: Send>
-    + Clone
-    + Send
-    + 'static
-{
-    /// The body of a response.
-    type Body: http_body::Body<Data = Bytes, Error: Into<Box<dyn Error + Send + Sync>>> + Send + 'static;
-}
+/// Answers the requests of one connection.
+///
+/// It is boxed, and so is each [`Stream`], because hyper and h2 are compiled again for every type that they are
+/// given, and mapped code is most of a server's memory.
+pub type Handler = Box<dyn Fn(Request<Incoming>) -> Answer + Send + Sync>;
 
-impl<S, B> Handler for S
-where
-    S: tower::Service<Request<Incoming>, Response = Response<B>, Error = Infallible, Future: Send>
-        + Clone
-        + Send
-        + 'static,
-    B: http_body::Body<Data = Bytes, Error: Into<Box<dyn Error + Send + Sync>>> + Send + 'static,
-{
-    type Body = B;
-}
+/// The response that a [`Handler`] will give.
+pub type Answer = Pin<Box<dyn Future<Output = Result<Response<Body>, Infallible>> + Send>>;
+
+/// A connection, with or without TLS.
+pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
+
+impl<S: AsyncRead + AsyncWrite + Unpin + Send> Stream for S {}
 
 impl Server {
     /// Serves until the lifecycle drains. `handler_for` is called once per connection.
-    pub fn spawn<H: Handler>(
-        self,
-        lifecycle: &Lifecycle,
-        handler_for: impl Fn(Peer) -> H + Send + Sync + 'static,
-    ) {
+    pub fn spawn(self, lifecycle: &Lifecycle, handler_for: Box<dyn Fn(Peer) -> Handler + Send + Sync>) {
         let Self { listener, tls, protocol, max_connections } = self;
         let places = Places::new(max_connections);
         let shared = Arc::new(Shared { tls, protocol, lifecycle: lifecycle.clone(), handler_for });
@@ -158,18 +143,18 @@ fn refused(reason: &str) {
     REFUSED.get_or_create(&[("reason", reason.to_owned())]).inc();
 }
 
-struct Shared<F> {
+struct Shared {
     tls: Option<Live<ServerConfig>>,
     protocol: Protocol,
     lifecycle: Lifecycle,
-    handler_for: F,
+    handler_for: Box<dyn Fn(Peer) -> Handler + Send + Sync>,
 }
 
-impl<H: Handler, F: Fn(Peer) -> H> Shared<F> {
+impl Shared {
     async fn connect(self: Arc<Self>, stream: TcpStream, address: SocketAddr, place: Arc<Place>) {
         let _ = stream.set_nodelay(true);
         let mut peer = Peer { address, certificate: None, connected: Instant::now() };
-        let Some(tls) = &self.tls else { return self.serve(stream, peer, place, false).await };
+        let Some(tls) = &self.tls else { return self.serve(Box::new(stream), peer, place, false).await };
         let Some(config) = tls.load_full() else { return refused("no_certificate") };
         let handshake = TlsAcceptor::from(config).accept(BufReader::with_capacity(READ_BUFFER_BYTES, stream));
         match timeout(HANDSHAKE_LIMIT, handshake).await.unwrap_or_else(|late| Err(late.into())) {
@@ -179,7 +164,7 @@ impl<H: Handler, F: Fn(Peer) -> H> Shared<F> {
                 peer.certificate =
                     session.peer_certificates().and_then(<[_]>::first).and_then(Certificate::parse);
                 let is_h2 = session.alpn_protocol() == Some(b"h2");
-                self.serve(stream, peer, place, is_h2).await;
+                self.serve(Box::new(stream), peer, place, is_h2).await;
             }
             // A TCP probe connects and hangs up.
             Err(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => {}
@@ -190,17 +175,19 @@ impl<H: Handler, F: Fn(Peer) -> H> Shared<F> {
         }
     }
 
-    async fn serve(
+    fn serve(
         &self,
-        stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        stream: Box<dyn Stream>,
         peer: Peer,
         place: Arc<Place>,
         is_h2: bool,
-    ) {
-        let service = TowerToHyperService::new((self.handler_for)(peer).map_request(move |request| {
+    ) -> Pin<Box<dyn Future<Output = ()> + Send>> {
+        let draining = self.lifecycle.draining.clone();
+        let handler = (self.handler_for)(peer);
+        let service = hyper::service::service_fn(move |request| {
             place.use_it();
-            request
-        }));
+            handler(request)
+        });
         let window = if self.protocol == Protocol::Grpc { GRPC_WINDOW_BYTES } else { HTTP_WINDOW_BYTES };
         if is_h2 || self.protocol == Protocol::Grpc {
             let connection = http2::Builder::new(TokioExecutor::new())
@@ -214,10 +201,8 @@ impl<H: Handler, F: Fn(Peer) -> H> Shared<F> {
                 .initial_connection_window_size(MAX_STREAMS * window)
                 .keep_alive_interval(PING_INTERVAL)
                 .serve_connection(TokioIo::new(Corked::new(stream)), service);
-            self.run(connection, Some(CONNECTION_AGE.mul_f64(0.8 + 0.4 * fastrand::f64())), |open| {
-                open.graceful_shutdown()
-            })
-            .await;
+            let age = CONNECTION_AGE.mul_f64(0.8 + 0.4 * fastrand::f64());
+            Box::pin(run(connection, draining, Some(age), http2::Connection::graceful_shutdown))
         } else {
             let connection = http1::Builder::new()
                 .timer(TokioTimer::new())
@@ -226,26 +211,30 @@ impl<H: Handler, F: Fn(Peer) -> H> Shared<F> {
                 .max_buf_size(2 * MAX_HEADER_BYTES as usize)
                 .serve_connection(TokioIo::new(stream), service);
             // HTTP/1.1 has no GOAWAY, and closing an idle connection can race with a request on it.
-            self.run(connection, None, |open| open.graceful_shutdown()).await;
+            Box::pin(run(connection, draining, None, http1::Connection::graceful_shutdown))
         }
     }
+}
 
-    /// Drives a connection to its end, asking it to finish when it is old or the server drains.
-    async fn run<C: Future>(&self, connection: C, age: Option<Duration>, finish: impl FnOnce(Pin<&mut C>)) {
-        // The connection is polled at every read, so what else it waits for is left to another task.
-        let (retire, retired) = tokio::sync::oneshot::channel();
-        let draining = self.lifecycle.draining.clone();
-        let watcher = tokio::spawn(async move {
-            draining.run_until_cancelled(sleep(age.unwrap_or(Duration::MAX))).await;
-            retire.send(())
-        });
-        let _watcher = tokio_util::task::AbortOnDropHandle::new(watcher);
-        let mut connection = pin!(connection);
-        tokio::select! {
-            biased;
-            _ = &mut connection => return,
-            _ = retired => finish(connection.as_mut()),
-        }
-        let _ = timeout(RETIREMENT_LIMIT, connection).await;
+/// Drives a connection to its end, asking it to finish when it is old or the server drains.
+async fn run<C: Future>(
+    connection: C,
+    draining: CancellationToken,
+    age: Option<Duration>,
+    finish: fn(Pin<&mut C>),
+) {
+    // The connection is polled at every read, so what else it waits for is left to another task.
+    let (retire, retired) = tokio::sync::oneshot::channel();
+    let watcher = tokio::spawn(async move {
+        draining.run_until_cancelled(sleep(age.unwrap_or(Duration::MAX))).await;
+        retire.send(())
+    });
+    let _watcher = tokio_util::task::AbortOnDropHandle::new(watcher);
+    let mut connection = pin!(connection);
+    tokio::select! {
+        biased;
+        _ = &mut connection => return,
+        _ = retired => finish(connection.as_mut()),
     }
+    let _ = timeout(RETIREMENT_LIMIT, connection).await;
 }

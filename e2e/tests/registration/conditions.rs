@@ -3,7 +3,7 @@
 
 use base64::Engine as _;
 use serde_json::{Value, json};
-use verdict_e2e::fixtures::{HOT_CACHE, cache, cache_policy, update_policy};
+use verdict_e2e::fixtures::{HOT_CACHE, cache, cache_policy, forbidden_edit, update_policy};
 use verdict_e2e::{ControlPlane, Site, User, arg, eventually, holds};
 
 use crate::{CONFIGURATION, lifelines, stage};
@@ -55,6 +55,7 @@ async fn the_api_server_sends_what_policies_need_and_keeps_the_rest() {
     for (policies, writes) in lifelines::cases(&plane).await {
         assert_fates(&plane, &policies, &writes).await;
     }
+    a_thousand_policies_fit_in_one_configuration(&plane).await;
     let metrics = plane.cluster.api().get_path("/metrics").await.unwrap().unwrap();
     let metrics = String::from_utf8_lossy(&metrics);
     assert!(metrics.contains("match_condition_exclusions_total"));
@@ -156,15 +157,14 @@ async fn update_policies(plane: &ControlPlane) -> (String, Vec<Write>) {
 
     let admin = &plane.admin;
     let patch = |fate, path: &str, body| Write::new(fate, admin, "PATCH", path, body);
-    let engine = || json!({ "spec": { "engine": "lfu" } });
     let by = |fate, name: &str, groups: &[&str]| {
-        Write::new(fate, &admin.impersonating(name, groups), "PATCH", HOT_CACHE, engine())
+        Write::new(fate, &admin.impersonating(name, groups), "PATCH", HOT_CACHE, forbidden_edit())
     };
     let replicas = |count: u32| json!({ "spec": { "replicas": count } });
     let label = |key: &str| json!({ "metadata": { "labels": { key: "a" } } });
     let deployments = "/apis/apps/v1/namespaces/default/deployments";
     let mut writes = vec![
-        patch(Denied, HOT_CACHE, engine()),
+        patch(Denied, HOT_CACHE, forbidden_edit()),
         patch(Denied, HOT_CACHE, json!({ "spec": null })),
         patch(Judged, HOT_CACHE, json!({ "spec": { "image": "b" } })),
         patch(Judged, HOT_CACHE, json!({ "spec": { "size": "2048Mi" } })),
@@ -186,13 +186,13 @@ async fn update_policies(plane: &ControlPlane) -> (String, Vec<Write>) {
         patch(Free, &format!("{deployments}/loose"), replicas(2)),
         patch(Judged, &format!("{deployments}/loose/scale"), replicas(2)),
         patch(FailsOpen, "/api/v1/namespaces/default/configmaps/settings", json!({ "data": { "a": "b" } })),
-        patch(FailsOpen, &format!("{}/hot", caches("kube-system")), engine()),
+        patch(FailsOpen, &format!("{}/hot", caches("kube-system")), forbidden_edit()),
         patch(FailsOpen, "/api/v1/namespaces/kube-system", label("tier")),
         patch(Denied, "/api/v1/namespaces/sandbox", label("tier")),
         patch(Denied, "/apis/rbac.authorization.k8s.io/v1/clusterroles/owner", json!({ "rules": [] })),
-        patch(Free, &format!("{}/scratch", caches("sandbox")), engine()),
-        patch(Denied, &format!("{}/hot", caches("sandbox")), engine()),
-        patch(Denied, &format!("{}/scratch", caches("default")), engine()),
+        patch(Free, &format!("{}/scratch", caches("sandbox")), forbidden_edit()),
+        patch(Denied, &format!("{}/hot", caches("sandbox")), forbidden_edit()),
+        patch(Denied, &format!("{}/scratch", caches("default")), forbidden_edit()),
         by(Judged, "visitor", &[]),
         by(Denied, "former", &[]),
         by(Judged, "user-8999", &[]),
@@ -201,6 +201,28 @@ async fn update_policies(plane: &ControlPlane) -> (String, Vec<Write>) {
         writes.extend([by(Free, text, &[]), by(Free, "a", &[text]), by(Denied, &format!("{text}x"), &["b"])]);
     }
     (policies.concat(), writes)
+}
+
+/// Each would have entries of its own, for its exemption, so they must be merged.
+async fn a_thousand_policies_fit_in_one_configuration(plane: &ControlPlane) {
+    let exempting = |user: &str| format!("exemptions: [{{reason: a, users: [{user}]}}]");
+    let other = |n| {
+        update_policy(
+            &format!("p{n}"),
+            &format!("things.group-{n}.example.com"),
+            &exempting(&format!("u{n}")),
+        )
+    };
+    let policies = (0..1000).map(other).collect::<String>() + &cache_policy("caches", &exempting("exempt"));
+    let by = |fate, name: &str, patch| {
+        Write::new(fate, &plane.admin.impersonating(name, &[]), "PATCH", HOT_CACHE, patch)
+    };
+    let writes = [
+        by(Fate::Denied, "u1", forbidden_edit()),
+        by(Fate::Judged, "exempt", forbidden_edit()),
+        by(Fate::Free, "u1", json!({ "metadata": { "finalizers": ["example.com/a"] } })),
+    ];
+    assert_fates(plane, &policies, &writes).await;
 }
 
 /// The objects have no schema, so a guarded path can lie under anything, and the oracle is an entry with no condition.

@@ -72,7 +72,7 @@ spec: {template: {spec: {restartPolicy: Never, containers: [{name: run, image: "
 apiVersion: v1
 kind: Pod
 metadata: {name: single}
-spec: {containers: [{name: app, image: "web:1", resources: {limits: {cpu: 1, memory: 1Gi}, requests: {cpu: 100m}}}]}
+spec: {tolerations: [{key: a, operator: Exists}], containers: [{name: app, image: "web:1", resources: {limits: {cpu: 1, memory: 1Gi}, requests: {cpu: 100m}}}]}
 ---
 apiVersion: v1
 kind: Service

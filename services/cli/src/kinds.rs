@@ -1,7 +1,7 @@
 //! From a manifest's kind to its resource and schema, with no cluster to ask.
 
 use verdict_engine::schema::{Catalog, ResourceType, Schema};
-use verdict_engine::{PolicySet, Rule};
+use verdict_engine::{PolicySet, Rule, nearest};
 use verdict_proto::{GroupVersionKind, GroupVersionResource};
 use verdict_value::Value;
 
@@ -77,6 +77,32 @@ impl<'a> Kinds<'a> {
             namespaced: known.map_or(looks_namespaced, |known| known.namespaced),
             known,
         }
+    }
+
+    /// What is wrong with a type that no server would know, and that so no policy would match.
+    pub fn misspelling(&self, object: Value<'_>) -> Option<String> {
+        let (api_version, kind) = (object.str_at(&["apiVersion"]), object.str_at(&["kind"]));
+        if self.known(api_version, kind).is_some() {
+            return None;
+        }
+        let group = group_version(api_version).0;
+        // A custom group may well have two kinds that are spelled alike. The oldest groups have no dot, and are closed.
+        let is_closed = !group.contains('.');
+        let is_meant = |known: &&ResourceType| match known.group == group {
+            true => {
+                known.kind.eq_ignore_ascii_case(kind) || (is_closed && nearest(kind, [&known.kind]).is_some())
+            }
+            false => {
+                is_closed
+                    && known.kind == kind
+                    && (group.is_empty() || nearest(group, [&known.group]).is_some())
+            }
+        };
+        let meant = self.catalogs().flat_map(Catalog::types).find(is_meant);
+        let is_name = kind.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+        let hint = meant.map(|known| format!("; did you mean {} in {}?", known.kind, known.api_version()));
+        (hint.is_some() || !is_name)
+            .then(|| format!("there is no kind \"{kind}\" in {api_version}{}", hint.unwrap_or_default()))
     }
 
     /// The resources of a group that policies name, and that nothing describes.

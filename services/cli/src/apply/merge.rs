@@ -17,6 +17,8 @@ const KEPT_BY_SERVER: [(&str, &[&str]); 4] = [
 ];
 /// Unions: when the manifest picks another member, kubectl drops the stored ones.
 const UNIONS: [&str; 2] = [".DeploymentStrategy", ".core.v1.Volume"];
+/// A standard admission plugin appends tolerations of these taints to every Pod that has none.
+const TOLERATED_BY_DEFAULT: [&str; 2] = ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"];
 const DIRECTIVE: &str = "$patch";
 
 /// One place in the three objects.
@@ -157,7 +159,22 @@ impl<'a> Merge<'a> {
             Some(key) => self.items_by_key(sides, key, place),
             None => self.items_by_position(sides, Place { is_replaced: true, ..place }),
         }
+        // Only a Pod has its tolerations so near the root.
+        if self.guesses_at_server && is_merged && place.holder == "tolerations" && place.depth == 3 {
+            self.default_tolerations(sides);
+        }
         self.json.push("]");
+    }
+
+    fn default_tolerations(&mut self, Sides { stored, manifest, .. }: Sides<'_>) {
+        for taint in TOLERATED_BY_DEFAULT {
+            let is_for_it = |item: &Value<'_>| item.str_at(&["key"]) == taint;
+            let added = stored.and_then(|stored| stored.items().filter(is_for_it).last());
+            if let Some(added) = added.filter(|_| !manifest.items().any(|item| is_for_it(&item))) {
+                self.json.item();
+                self.json.push(added.raw());
+            }
+        }
     }
 
     /// The list is replaced. What a server added to the items that were last applied, it would add again.

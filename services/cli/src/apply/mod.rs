@@ -62,6 +62,8 @@ impl<'a> Server<'a> {
         if is_stored(new) || (!is_stored(old) && self.schema.mode() != Mode::BuiltIn) {
             return Ok([stored, self.create(new)?]);
         }
+        // A server defaults what it reads from storage too, so one that was older leaves no false change.
+        let stored = if is_stored(old) { self.with_defaults(old)? } else { stored };
         let applied = if is_stored(old) { last_applied(old) } else { Some(self.prepare(old)?) };
         let merge = Merge { guesses_at_server: is_stored(old), ..Merge::new(self.schema) };
         let merged = merge.run(Sides {

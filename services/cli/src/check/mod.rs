@@ -183,6 +183,11 @@ fn subjects<'a>(
         return Ok(vec![Subject::Admitted { desired, admitted }]);
     }
     let Pairs { pairs, removed } = Pairs::new(old, new, args.namespace.as_deref())?;
+    if !args.old.is_empty() && !args.prune && pairs.iter().all(|(old, _)| old.is_none()) {
+        terminal::aside(
+            "warning: no object of --old has the kind, namespace and name of a new one, so all are judged as created",
+        );
+    }
     let subject = |(old, new): (Option<&'a Manifest>, &'a Manifest)| match old {
         Some(desired) if is_ownership => Ok(Subject::Admitted { desired, admitted: new }),
         None if is_ownership => {

@@ -75,6 +75,7 @@ impl Checker<'_> {
                 Question::Admission(request::write(&of, Some(old.root()), None, &self.user))
             }
             Subject::Applied { old, new } => {
+                self.kinds.misspelling(new.root()).map(Status::invalid_argument).map_or(Ok(()), Err)?;
                 let (mut of, new) = (self.kinds.of(new.root()), new.root());
                 let (old, new) = match self.cluster {
                     None => self.apply(&of, old.map(Manifest::root), new, &mut checked.notes)?,

@@ -95,6 +95,10 @@ pub fn admission(case: &Case<'_>, kinds: &Kinds<'_>) -> Result<(Question, Option
     if ["apiVersion", "kind"].iter().any(|key| first.root().str_at(&[key]).is_empty()) {
         return Err(case.problem("the case's object needs apiVersion and kind"));
     }
+    // A subresource has kinds that nothing describes, such as PodExecOptions.
+    if let Some(mistake) = kinds.misspelling(first.root()).filter(|_| case.get("subresource").is_none()) {
+        return Err(case.problem(mistake));
+    }
     let subresource: String = case.decode("subresource")?.unwrap_or_default();
     let mut of = kinds.of(first.root());
     let schema = of.schema();

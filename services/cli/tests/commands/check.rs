@@ -323,3 +323,28 @@ spec: {policyName: small, validationActions: [Deny]}
     scratch.verdict("check -p small.yaml -n shop b.yaml").exits(1).prints("imagePullPolicy");
     scratch.verdict("check -p small.yaml a.yaml").exits(1);
 }
+
+#[test]
+fn a_default_that_an_older_server_did_not_store_is_no_change() {
+    let scratch = Scratch::new();
+    scratch.write("stored.yaml", WEB.replace("name: web", "name: web\n  uid: a"));
+    scratch.verdict("check -p policies --old stored.yaml web.yaml").exits(0).prints("UPDATE");
+}
+
+#[test]
+fn a_misspelt_type_does_not_slip_past_the_policies() {
+    let scratch = Scratch::new();
+    for (right, wrong) in
+        [("Deployment", "deployment"), ("Deployment", "Deploymnt"), ("apps/v1", "v1"), ("apps/v1", "app/v1")]
+    {
+        let ran = scratch.write("new.yaml", WEB.replace(right, wrong)).verdict(UPDATE);
+        ran.exits(2).complains("did you mean Deployment in apps/v1?");
+    }
+    for other in ["extensions/v1beta1", "example.com/v1"] {
+        scratch
+            .write("new.yaml", WEB.replace("apps/v1", other))
+            .verdict(UPDATE)
+            .exits(0)
+            .complains("judged as created");
+    }
+}

@@ -96,10 +96,22 @@ pub fn encode(subject: Subject<'_>, decision: &Decision) -> Vec<u8> {
 /// Otherwise only programs read them, and a path stays as it is.
 fn causes(decision: &Decision) -> Vec<Cause<'_>> {
     let is_printed = decision.reason == "Invalid";
-    let violations = decision.violations.iter().map(|violation| Cause {
-        reason: &violation.r#type,
-        field: if is_printed { printable(&violation.field) } else { Cow::from(&violation.field) },
-        message: [&printable(&violation.message), " (policy ", &violation.policy, ")"].concat(),
+    // A violation with no field may have a whole sentence in the message, which says more, such as its binding.
+    let mut sentences = decision.message.lines().filter(|line| !line.starts_with(' '));
+    let violations = decision.violations.iter().map(move |violation| {
+        let message = printable(&violation.message);
+        let mut rest = sentences.clone();
+        let is_its_own = |line: &&str| line.ends_with(&*message) && line.contains(&violation.policy);
+        let sentence = if is_printed && violation.field.is_empty() { rest.find(is_its_own) } else { None };
+        if sentence.is_some() {
+            sentences = rest;
+        }
+        Cause {
+            reason: &violation.r#type,
+            field: if is_printed { printable(&violation.field) } else { Cow::from(&violation.field) },
+            message: sentence
+                .map_or_else(|| [&message, " (policy ", &violation.policy, ")"].concat(), str::to_owned),
+        }
     });
     let advice = decision.advice.iter().filter(|_| is_printed);
     violations

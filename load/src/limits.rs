@@ -1,8 +1,8 @@
 //! The servers at and past their bounds. A run fails if one exceeds the chart's memory limit, if a forbidden write
 //! is allowed, or if an ordinary review is not judged meanwhile.
 
-use std::cell::Cell;
 use std::collections::BTreeMap;
+use std::sync::mpsc::{Receiver, TryRecvError};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -66,26 +66,14 @@ pub async fn run(options: &Options) {
 
 async fn put(trial: Trial, site: &Site, name: &str, servers: &[(&Server, u64)]) {
     let endpoint = &servers[0].0.endpoint;
-    let mut connection = endpoint.connect(Http::One).await.unwrap();
-    assert!(connection.post("/validate", allowed_review()).await.unwrap().is_allowed());
-    let files = servers[0].0.process.open_files();
-    let (started, is_over) = (Instant::now(), Cell::new(false));
-    let ordinary = async {
-        let mut slowest = Duration::ZERO;
-        while !is_over.get() {
-            let asked = Instant::now();
-            let reply = connection.post("/validate", allowed_review()).await.unwrap();
-            assert!(reply.is_allowed(), "{trial:?}: {reply:?}");
-            slowest = slowest.max(asked.elapsed());
-            tokio::time::sleep(Duration::from_millis(20)).await;
-        }
-        slowest
-    };
-    let (slowest, answers) = tokio::join!(ordinary, async {
-        let answers = attempt(trial, site, endpoint, servers[servers.len() - 1].0).await;
-        is_over.set(true);
-        answers
-    });
+    assert!(endpoint.post("/validate", allowed_review()).await.unwrap().is_allowed());
+    let (files, started) = (servers[0].0.process.open_files(), Instant::now());
+    let (over, is_over) = std::sync::mpsc::channel::<()>();
+    let probed = endpoint.clone();
+    let ordinary = std::thread::spawn(move || slowest_ordinary_review(&probed, &is_over));
+    let answers = attempt(trial, site, endpoint, servers[servers.len() - 1].0).await;
+    drop(over);
+    let slowest = ordinary.join().unwrap();
     let seconds = started.elapsed().as_secs_f64();
     eventually("the connections are closed", async || {
         holds(servers[0].0.process.open_files() <= files + 3, "open")
@@ -113,6 +101,21 @@ async fn put(trial: Trial, site: &Site, name: &str, servers: &[(&Server, u64)]) 
         servers.iter().all(|(server, limit)| server.process.peak_memory() < *limit),
         "over the memory limit"
     );
+}
+
+/// It has a thread of its own, so that the work of making the flood does not count as the servers'.
+#[tokio::main(flavor = "current_thread")]
+async fn slowest_ordinary_review(endpoint: &Endpoint, is_over: &Receiver<()>) -> Duration {
+    let mut connection = endpoint.connect(Http::One).await.unwrap();
+    let mut slowest = Duration::ZERO;
+    while is_over.try_recv() == Err(TryRecvError::Empty) {
+        let asked = Instant::now();
+        let reply = connection.post("/validate", allowed_review()).await.unwrap();
+        assert!(reply.is_allowed(), "{reply:?}");
+        slowest = slowest.max(asked.elapsed());
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+    slowest
 }
 
 /// A forbidden update, as an AdmissionRequest of about this size.
@@ -157,7 +160,7 @@ async fn attempt(trial: Trial, site: &Site, endpoint: &Endpoint, service: &Serve
                 held.push(endpoint.connect_tls(Http::One).await);
             }
             held.iter()
-                .map(|connection| if connection.is_ok() { "held" } else { "closed at once" }.to_owned())
+                .map(|connection| if connection.is_ok() { "accepted" } else { "refused" }.to_owned())
                 .collect()
         }
     }
@@ -188,6 +191,7 @@ async fn misbehave(trial: Trial, endpoint: &Endpoint, body: &Bytes) -> String {
         body.len()
     );
     writer.write_all(&[head.as_bytes(), &body[..5000]].concat()).await.unwrap();
+    writer.flush().await.unwrap();
     if trial == Trial::CallersThatHangUp {
         return "gone".to_owned();
     }

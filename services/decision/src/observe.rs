@@ -1,9 +1,10 @@
 //! The service's metrics and its decision log.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{LazyLock, OnceLock};
 
+use parking_lot::Mutex;
 use verdict_engine::{Decision, Policy, PolicyOutcome, PolicySet, Request, Violation};
 use verdict_runtime::metrics::{self, Counter, Gauge, Histogram, Labelled};
 use verdict_runtime::trace::Span;
@@ -17,6 +18,8 @@ const MAX_LOGGED_NAME_BYTES: usize = 320;
 
 const OUTCOMES: [&str; 6] = ["allowed", "exempt", "audited", "warned", "error", "denied"];
 
+/// The clusters with a series for their certificate, which must go when they do, or it would alert for ever.
+static CALLERS: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 static RESULT_SERIES: AtomicUsize = AtomicUsize::new(0);
 static MISTAKE_SERIES: AtomicUsize = AtomicUsize::new(0);
 
@@ -91,6 +94,13 @@ impl PolicyMetrics {
         {
             METRICS.evaluations.remove(&labels(gone));
         }
+        CALLERS.lock().retain(|cluster| {
+            let is_listed = set.admits(cluster);
+            if !is_listed {
+                METRICS.caller_expiry.remove(&[("cluster", cluster.clone())]);
+            }
+            is_listed
+        });
         METRICS.mistakes.clear();
         MISTAKE_SERIES.store(0, Relaxed);
         METRICS.revision.clear();
@@ -121,6 +131,7 @@ impl ClusterMetrics {
     }
 
     pub fn connected(&self, certificate_expiry: i64) {
+        CALLERS.lock().insert(self.cluster.clone());
         METRICS.caller_expiry.get_or_create(&[self.label()]).set(certificate_expiry);
     }
 

@@ -2,7 +2,6 @@
 
 use std::sync::LazyLock;
 
-use serde_json::json;
 use tonic::Status;
 use verdict_engine::diff::{Comparison, Scope};
 use verdict_engine::schema::{Catalog, ResourceType, Schema};
@@ -87,12 +86,7 @@ impl Question for proto::ValidateQuotaRequest {
     rpc!("ValidateQuota", proto::ValidateQuotaResponse);
 
     fn put_to(&self, judge: &mut Judge<'_>) -> Result<Self::Reply, Stop> {
-        let assignment = |assignment: &proto::QuotaAssignment| json!({ "clusterName": assignment.cluster_name, "hard": assignment.hard });
-        let quota = json!({
-            "metadata": { "name": self.name, "namespace": self.namespace, "labels": self.labels },
-            "spec": { "overall": self.overall, "staticAssignments": self.assignments.iter().map(assignment).collect::<Vec<_>>() },
-        });
-        let operation = WireOperation::Create(proto::Create { object: quota.to_string().into() });
+        let operation = WireOperation::Create(proto::Create { object: wire::quota::to_json(self).into() });
         let wire =
             ValidateRequest { operation: Some(operation), user: self.user.clone(), ..Default::default() };
         let objects = Objects::parse(&wire)?;

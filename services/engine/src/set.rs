@@ -78,12 +78,18 @@ impl PolicySet {
         self.clusters.keys().map(String::as_str)
     }
 
-    /// The policies that select a cluster, or `None` if the set lists clusters and this is not one.
+    /// Whether a cluster may call. Once the set lists clusters, the unlisted may not.
+    pub fn admits(&self, cluster: &str) -> bool {
+        self.clusters.is_empty()
+            || [cluster, ANY_CLUSTER].iter().any(|name| self.clusters.contains_key(*name))
+    }
+
+    /// The policies that select a cluster, or `None` if it may not call.
     pub fn view(&self, cluster: &str) -> Option<Arc<View>> {
-        let labels = self.clusters.get(cluster).or_else(|| self.clusters.get(ANY_CLUSTER));
-        if labels.is_none() && !self.clusters.is_empty() {
+        if !self.admits(cluster) {
             return None;
         }
+        let labels = self.clusters.get(cluster).or_else(|| self.clusters.get(ANY_CLUSTER));
         let label = |key: &str| {
             if key == CLUSTER_NAME_LABEL { Some(cluster) } else { Some(labels?.get(key)?.as_str()) }
         };

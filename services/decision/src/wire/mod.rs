@@ -3,4 +3,5 @@
 pub mod decision;
 pub mod facts;
 pub mod plan;
+pub mod quota;
 pub mod request;

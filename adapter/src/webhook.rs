@@ -1,11 +1,14 @@
 //! One call of the webhook, from its body to its answer.
 
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 use axum::body::Body;
 use axum::extract::State;
 use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use futures_util::FutureExt;
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Request, StatusCode};
 use tokio::time::Instant;
@@ -22,7 +25,7 @@ use crate::intake::{Intake, Refusal};
 use crate::metrics::METRICS;
 use crate::plan::Attachments;
 use crate::response::{self, Subject};
-use crate::review::{Review, find_uid};
+use crate::review::{Review, ReviewError, find_uid};
 use crate::rounds::Rounds;
 
 /// How much of a name, or of a denial, goes into a log line or a span.
@@ -56,11 +59,24 @@ impl<D: Decider> Webhook<D> {
         span: &mut Span,
     ) -> Result<Response, Refusal> {
         let (body, _room) = self.intake.read(body, deadline).await?;
-        let mut review = Review::parse(&body).map_err(|error| Refusal {
-            status: StatusCode::BAD_REQUEST,
-            message: error.to_string(),
-            body,
-        })?;
+        // Left alone, a panic would close the connection, which a recovery entry takes for an outage.
+        let judged = AssertUnwindSafe(self.judge(&body, entry, deadline, span)).catch_unwind().await;
+        let (status, message) = match judged {
+            Ok(Ok(response)) => return Ok(response),
+            Ok(Err(error)) => (StatusCode::BAD_REQUEST, error.to_string()),
+            Err(_) => (StatusCode::INTERNAL_SERVER_ERROR, "the adapter failed on this review".to_owned()),
+        };
+        Err(Refusal { status, message, body })
+    }
+
+    async fn judge(
+        &self,
+        body: &Bytes,
+        entry: Entry<'_>,
+        deadline: Instant,
+        span: &mut Span,
+    ) -> Result<Response, ReviewError> {
+        let mut review = Review::parse(body)?;
         entry.id.clone_into(&mut review.request.entry);
         describe(&review.request, span);
 
@@ -194,4 +210,58 @@ fn log(request: &ValidateRequest, decision: &Decision, outcome: &str) {
         detail = &*short(&decision.message),
         "{outcome}"
     );
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::stream::BoxStream;
+    use http_body_util::BodyExt;
+    use verdict_client::Call;
+    use verdict_proto::{Plan, ValidateResponse};
+
+    use super::*;
+
+    /// Ends every call with this code, or with none, panics.
+    struct Failing(Option<Code>);
+
+    impl Decider for Failing {
+        const IS_REMOTE: bool = true;
+
+        async fn validate(&self, _: &ValidateRequest, _: &Call) -> Result<ValidateResponse, Status> {
+            Err(Status::new(self.0.expect("a fault"), "cause"))
+        }
+
+        async fn plans(&self) -> Result<BoxStream<'static, Result<Plan, Status>>, Status> {
+            Err(Status::unavailable("cause"))
+        }
+    }
+
+    #[tokio::test]
+    async fn a_recovery_entry_allows_only_in_an_outage() {
+        let review = r#"{"kind":"AdmissionReview","apiVersion":"admission.k8s.io/v1","request":{"uid":"u","operation":"DELETE"}}"#;
+        for (failure, allowed) in [
+            (Some(Code::Unavailable), true),
+            (Some(Code::ResourceExhausted), false),
+            (Some(Code::OutOfRange), false),
+            (Some(Code::Internal), false),
+            (None, false),
+        ] {
+            let (attachments, intake) = Default::default();
+            let webhook = Webhook {
+                decider: Failing(failure),
+                cluster: None,
+                sends_secret_values: false,
+                attachments,
+                intake,
+            };
+            let request = Request::post("/validate/recovery/0123456789abcdef").body(review.into()).unwrap();
+            let answer = handle(State(Arc::new(webhook)), request).await.collect().await.unwrap().to_bytes();
+            let answer: serde_json::Value = serde_json::from_slice(&answer).unwrap();
+            assert_eq!(
+                (&answer["response"]["uid"], &answer["response"]["allowed"]),
+                (&"u".into(), &allowed.into()),
+                "{failure:?}"
+            );
+        }
+    }
 }

@@ -182,10 +182,9 @@ async fn check_audit_and_the_webhook_agree() {
             let answer =
                 plane.kubectl_with_input(&["apply", "--dry-run=server", "-f", "-"], &manifest(case)).await;
             holds(
-                answer
-                    .as_ref()
-                    .err()
-                    .is_none_or(|error| error.contains("verdict.dev") || error.contains("(policy pinned)")),
+                answer.as_ref().err().is_none_or(|error| {
+                    error.contains("verdict.dev") || error.contains("with binding 'pinned'")
+                }),
                 &answer,
             )?;
             seen.insert(case.0.to_owned(), answer.is_ok());

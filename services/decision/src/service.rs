@@ -167,3 +167,50 @@ impl Service {
 pub(crate) fn count_refusal(status: &Status) {
     METRICS.refusals.get_or_create(&[("code", format!("{:?}", status.code()))]).inc();
 }
+
+#[cfg(test)]
+mod tests {
+    use verdict_runtime::metrics::Histogram;
+
+    use super::*;
+
+    /// A question whose name says where it panics.
+    impl Question for proto::KindQuery {
+        type Reply = ();
+        const SPAN: &'static str = "test";
+
+        fn duration() -> &'static Histogram {
+            proto::ValidateRequest::duration()
+        }
+
+        fn put_to(&self, judge: &mut Judge<'_>) -> Result<(), Stop> {
+            match self.kind.as_str() {
+                "nowhere" => Ok(()),
+                "on a worker" if judge.quick => Err(Stop::Slow),
+                _ => panic!("a fault"),
+            }
+        }
+    }
+
+    #[tokio::test]
+    async fn a_request_that_panics_fails_alone() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(
+            &file,
+            "{apiVersion: verdict.dev/v1, kind: FederatedQuotaPolicy, metadata: {name: q}}",
+        )
+        .unwrap();
+        let service =
+            Service::start(Settings { policies: vec![file.path().into()], diff_cache_bytes: 0 }).unwrap();
+        let tenant = service.tenant("a").unwrap();
+        for (place, code) in [
+            ("inline", Some(tonic::Code::Internal)),
+            ("on a worker", Some(tonic::Code::Internal)),
+            ("nowhere", None),
+        ] {
+            let question = proto::KindQuery { kind: place.into(), ..Default::default() };
+            let answer = service.answer(&tenant, question, None, Duration::from_secs(60)).await;
+            assert_eq!(answer.err().map(|status| status.code()), code, "{place}");
+        }
+    }
+}

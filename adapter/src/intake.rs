@@ -19,7 +19,7 @@ const SMALL_REVIEW_BYTES: usize = 64 << 10;
 /// For each class of review: the largest in it, and the bytes that the class may have in flight. A review waits
 /// only for others of its class, and is held about three times over while it is passed on.
 const CLASSES: [(usize, usize); 3] =
-    [(SMALL_REVIEW_BYTES, 16 << 20), (1 << 20, 8 << 20), (MAX_REVIEW_BYTES, MAX_REVIEW_BYTES + (2 << 20))];
+    [(SMALL_REVIEW_BYTES, 16 << 20), (1 << 20, 4 << 20), (MAX_REVIEW_BYTES, MAX_REVIEW_BYTES + (2 << 20))];
 /// However small, a review counts as this much, for all that is kept beside its body.
 const MIN_CLAIM_BYTES: usize = 8 << 10;
 /// Reviews that are being read or wait for their turn. Further ones must arrive and find room at once.

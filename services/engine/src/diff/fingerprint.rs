@@ -21,9 +21,16 @@ const BATCH_BYTES: usize = 1024;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct DiffKey([u8; 32]);
 
+impl DiffKey {
+    /// Some of its bits, which are as evenly spread as any hash of it.
+    pub fn spread(self) -> u64 {
+        u64::from_le_bytes(self.0.as_chunks().0[0])
+    }
+}
+
 impl Hash for DiffKey {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        state.write(&self.0[..8]);
+        state.write_u64(self.spread());
     }
 }
 

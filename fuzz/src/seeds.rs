@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-pub const POLICIES: &str = include_str!("../../load/src/policies.yaml");
-const CRD: &str = include_str!("../../services/engine/tests/support/widget-crd.yaml");
+pub const POLICIES: &str = include_str!("policies.yaml");
+const CRD: &str = include_str!("widget-crd.yaml");
 
 fn bytes(texts: impl IntoIterator<Item = impl ToString>) -> Vec<Vec<u8>> {
     texts.into_iter().map(|text| text.to_string().into_bytes()).collect()

@@ -48,10 +48,13 @@ impl Kubelet<'_> {
         let output = run(Command::new(verdict()).args(self.admit(&job["spec"]["template"]).await), "").await;
         let conditions =
             |kinds: [&str; 2]| kinds.map(|kind| json!({ "type": kind, "status": "True", "reason": "Ended" }));
+        // From 1.31 on a Job must meet its criteria before it is complete, and before that it may not.
+        let is_old = self.plane.get("/version").await["minor"] == "30";
+        let success = &conditions(["SuccessCriteriaMet", "Complete"])[usize::from(is_old)..];
         let time = &job["metadata"]["creationTimestamp"];
         let status = match output.code {
             Some(0) => json!({
-                "startTime": time, "completionTime": time, "succeeded": 1, "conditions": conditions(["SuccessCriteriaMet", "Complete"]),
+                "startTime": time, "completionTime": time, "succeeded": 1, "conditions": success,
             }),
             _ => {
                 json!({ "startTime": time, "failed": 1, "conditions": conditions(["FailureTarget", "Failed"]) })

@@ -1,0 +1,1 @@
+../../services/engine/tests/support/widget-crd.yaml

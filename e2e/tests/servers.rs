@@ -133,3 +133,32 @@ async fn grpcurl_finds_the_api_and_its_health() {
     assert!(grpcurl(&["describe", "verdict.v1.DecisionService"]).await.contains("rpc ValidateAdmitted"));
     assert!(grpcurl(&["grpc.health.v1.Health/Check"]).await.contains("\"SERVING\""));
 }
+
+#[tokio::test]
+async fn past_a_bound_the_service_refuses_or_counts() {
+    let site = Site::new(&cache_policy_set()).await;
+    let service = site.service(&[]).await;
+    let client = site.client("production", &[&service]);
+    let ask = async |changes, answers| {
+        let request =
+            verdict_adapter::review::parse_request(&cache_update(changes).to_string().into()).unwrap();
+        let facts = Some(proto::Facts { answers, ..Default::default() });
+        client.validate(&proto::ValidateRequest { facts, ..request }, &Call::default()).await
+    };
+    let schema = |text: String| {
+        proto::Fact::new(
+            proto::need::Question::Schema(Default::default()).into(),
+            proto::fact::Answer::Found(text.into()),
+        )
+    };
+    for (facts, cause) in [
+        (vec![schema("{}".to_owned()); proto::MAX_FACTS + 1], "more than 2048 facts"),
+        (vec![schema(" ".repeat(5 << 20))], "schema is larger than 4 MiB"),
+    ] {
+        let status = ask(json!({}), facts).await.unwrap_err();
+        assert!(status.code() == Code::OutOfRange && status.message().contains(cause), "{status}");
+    }
+    let options: serde_json::Value = (0..1500).map(|key| (key.to_string(), "v")).collect();
+    let decision = ask(json!({ "options": options }), Vec::new()).await.unwrap().decision.unwrap();
+    assert!(decision.violations.len() == 1000 && decision.message.contains("and 500 more"));
+}

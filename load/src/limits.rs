@@ -6,6 +6,7 @@ use std::sync::mpsc::{Receiver, TryRecvError};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use clap::ValueEnum;
 use futures_util::future::join_all;
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -21,7 +22,7 @@ const SERVICE_LIMIT: u64 = 512 << 20;
 const FLOOD: usize = 200;
 const LARGE_BYTES: usize = 6 << 20;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 enum Trial {
     /// One long string.
     LargeReviews,
@@ -37,28 +38,16 @@ enum Trial {
 }
 
 pub async fn run(options: &Options) {
-    use Trial::*;
-
     let columns = ["Trial", "Server", "Answers", "Seconds", "Slowest ordinary review, ms", "Peak MiB"];
     table::header("At and past the bounds", &columns);
-    let trials = [
-        LargeReviews,
-        LargeReviewsOverH2,
-        DenseReviews,
-        OversizedReviews,
-        LargeRpcsFromTwoClusters,
-        StalledCallers,
-        TricklingCallers,
-        CallersThatHangUp,
-        IdleConnections,
-    ];
-    for trial in trials.into_iter().filter(|trial| format!("{trial:?}").contains(&options.only)) {
+    let is_chosen = |trial: &Trial| format!("{trial:?}").contains(&options.only);
+    for trial in Trial::value_variants().iter().copied().filter(is_chosen) {
         let site = Site::new(&cache_policy_set()).await;
         site.certs(&["--cluster", "third"]).await;
         let service = site.service(&[]).await;
         let adapter = site.adapter("third", &[&service], &[]).await;
         put(trial, &site, "adapter, service", &[(&adapter, ADAPTER_LIMIT), (&service, SERVICE_LIMIT)]).await;
-        if matches!(trial, LargeReviews | DenseReviews) {
+        if matches!(trial, Trial::LargeReviews | Trial::DenseReviews) {
             put(trial, &site, "standalone", &[(&site.standalone(&[]).await, SERVICE_LIMIT)]).await;
         }
     }

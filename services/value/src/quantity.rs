@@ -107,11 +107,6 @@ impl Quantity {
         }
     }
 
-    /// The nearest float, or an infinity.
-    pub fn to_f64(&self) -> f64 {
-        self.decimal().to_string().parse().unwrap_or(f64::NAN)
-    }
-
     fn from_decimal(decimal: Decimal) -> Self {
         let decimal = decimal.rounded_up_to(-NANO_DIGITS);
         if decimal.magnitude() + NANO_DIGITS > SMALL_DIGITS {

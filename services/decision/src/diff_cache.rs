@@ -6,8 +6,10 @@ use std::sync::Arc;
 use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
 use parking_lot::Mutex;
-use verdict_engine::diff::{Diff, DiffCache, DiffKey};
+use verdict_engine::diff::{Comparison, Diff, DiffCache, DiffKey};
+use verdict_value::Value;
 
+use crate::known::KnownMembers;
 use crate::observe::METRICS;
 
 /// What moka and the allocator spend on an entry, beside the diff.
@@ -17,12 +19,16 @@ const ENTRY_OVERHEAD_BYTES: usize = 384;
 /// first waits in one of this many slots, until it is asked for or another takes its place.
 const NEWCOMER_SLOTS: usize = 1024;
 const MAX_NEWCOMER_BYTES: usize = 512;
+/// A diff that would take more than this fraction of the cache is not kept.
+const MAX_DIFF_SHARE: u64 = 8;
 
 type Slot = Mutex<Option<(DiffKey, Arc<Diff>)>>;
 
 pub struct Diffs {
     kept: Cache<DiffKey, Arc<Diff>>,
     newcomers: Vec<Slot>,
+    max_diff_bytes: u64,
+    pub known: KnownMembers,
 }
 
 impl Diffs {
@@ -36,6 +42,8 @@ impl Diffs {
         Self {
             kept: kept.build(),
             newcomers: std::iter::repeat_with(Slot::default).take(NEWCOMER_SLOTS).collect(),
+            max_diff_bytes: max_bytes / MAX_DIFF_SHARE,
+            known: KnownMembers::default(),
         }
     }
 
@@ -48,10 +56,15 @@ impl Diffs {
     }
 
     fn insert(&self, key: DiffKey, diff: Arc<Diff>) {
-        if diff.size_in_bytes() <= MAX_NEWCOMER_BYTES {
+        let bytes = diff.size_in_bytes();
+        if bytes <= MAX_NEWCOMER_BYTES {
             *self.slot(key).lock() = Some((key, diff));
-        } else {
+        } else if bytes as u64 <= self.max_diff_bytes {
             self.kept.insert(key, diff);
+            // Left alone, moka evicts only after 64 writes.
+            if bytes as u64 > self.max_diff_bytes / 16 {
+                self.kept.run_pending_tasks();
+            }
         }
     }
 
@@ -71,19 +84,35 @@ impl<'a> DiffLookups<'a> {
     pub fn new(diffs: &'a Diffs) -> Self {
         Self { diffs, hits: Cell::new(0), misses: Cell::new(0) }
     }
+
+    fn hit(&self, diff: Arc<Diff>, objects: [Value<'_>; 2]) -> Arc<Diff> {
+        // Once for the request, however many policies compare its objects.
+        if self.hits.replace(self.hits.get() + 1) == 0 {
+            self.diffs.known.note(objects);
+        }
+        METRICS.diff_cache_hits.inc();
+        diff
+    }
 }
 
 impl DiffCache for DiffLookups<'_> {
-    fn get_or_insert(&self, key: DiffKey, compute: &dyn Fn() -> Diff) -> Arc<Diff> {
-        if let Some(diff) = self.diffs.get(key) {
-            self.hits.update(|hits| hits + 1);
-            METRICS.diff_cache_hits.inc();
-            return diff;
+    fn diff(&self, comparison: &Comparison<'_>, old: Value<'_>, new: Value<'_>) -> Arc<Diff> {
+        let quick_key = comparison.quick_key(old, new);
+        if let Some(diff) = quick_key.and_then(|key| self.diffs.get(key)) {
+            return self.hit(diff, [old, new]);
         }
-        self.misses.update(|misses| misses + 1);
-        METRICS.diff_cache_misses.inc();
-        let diff = Arc::new(compute());
-        self.diffs.insert(key, diff.clone());
+        let key = comparison.key(old, new);
+        let diff = match self.diffs.get(key) {
+            Some(diff) => self.hit(diff, [old, new]),
+            None => {
+                self.misses.update(|misses| misses + 1);
+                METRICS.diff_cache_misses.inc();
+                let diff = Arc::new(comparison.diff(old, new));
+                self.diffs.insert(key, diff.clone());
+                diff
+            }
+        };
+        quick_key.into_iter().for_each(|key| self.diffs.insert(key, diff.clone()));
         diff
     }
 }

@@ -8,6 +8,7 @@ mod diff_cache;
 pub mod files;
 mod grpc;
 mod judge;
+mod known;
 mod observe;
 mod offline;
 mod policies;

@@ -83,8 +83,14 @@ fn choices() -> impl Strategy<Value = Vec<usize>> {
 struct Remembering(RefCell<HashMap<DiffKey, Arc<Diff>>>);
 
 impl DiffCache for Remembering {
-    fn get_or_insert(&self, key: DiffKey, compute: &dyn Fn() -> Diff) -> Arc<Diff> {
-        self.0.borrow_mut().entry(key).or_insert_with(|| Arc::new(compute())).clone()
+    fn diff(
+        &self,
+        comparison: &Comparison<'_>,
+        old: verdict_value::Value<'_>,
+        new: verdict_value::Value<'_>,
+    ) -> Arc<Diff> {
+        let key = comparison.quick_key(old, new).unwrap_or_else(|| comparison.key(old, new));
+        self.0.borrow_mut().entry(key).or_insert_with(|| Arc::new(comparison.diff(old, new))).clone()
     }
 }
 

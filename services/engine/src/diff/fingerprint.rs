@@ -34,8 +34,25 @@ impl Hash for DiffKey {
     }
 }
 
-pub fn key(comparison: &Comparison<'_>, old: Value<'_>, new: Value<'_>) -> DiffKey {
-    let mut input = Input { batch: Vec::with_capacity(BATCH_BYTES), cursor: Cursor::new(comparison.scope) };
+impl Comparison<'_> {
+    /// Equal keys mean equal diffs.
+    pub fn key(&self, old: Value<'_>, new: Value<'_>) -> DiffKey {
+        key(self, old, new, false)
+    }
+
+    /// A second key of the same diff, if a member that differs is known on both sides. It takes their ids for
+    /// their bytes, so it costs nothing however large they are.
+    pub fn quick_key(&self, old: Value<'_>, new: Value<'_>) -> Option<DiffKey> {
+        let differs = |(name, before): (&str, Value<'_>)| {
+            before.known_id().and_then(|id| Some(id != new.get(name)?.known_id()?)) == Some(true)
+        };
+        old.members().any(differs).then(|| key(self, old, new, true))
+    }
+}
+
+fn key(comparison: &Comparison<'_>, old: Value<'_>, new: Value<'_>, takes_ids: bool) -> DiffKey {
+    let (batch, cursor) = (Vec::with_capacity(BATCH_BYTES), Cursor::new(comparison.scope));
+    let mut input = Input { batch, cursor, takes_ids };
     input.batch.extend(comparison.schema.digest.as_bytes());
     input.batch.extend(comparison.scope.digest.as_bytes());
     input
@@ -49,10 +66,17 @@ pub fn key(comparison: &Comparison<'_>, old: Value<'_>, new: Value<'_>) -> DiffK
 struct Input<'a> {
     batch: Vec<u8>,
     cursor: Cursor<'a>,
+    takes_ids: bool,
 }
 
 impl<'a> Input<'a> {
     fn sides(&mut self, sides: [Option<Value<'a>>; 2]) {
+        if self.takes_ids
+            && let [Some(old), Some(new)] = sides.map(|side| side?.known_id())
+        {
+            self.batch.push(b'#');
+            return self.batch.extend([old, new].map(u64::to_le_bytes).as_flattened());
+        }
         match sides {
             [Some(old), Some(new)] if self.narrows(old, new) => self.members(old, new),
             _ => sides.into_iter().for_each(|side| self.part(b'=', side.map_or("", Value::raw))),

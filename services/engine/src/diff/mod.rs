@@ -149,7 +149,7 @@ impl Comparison<'_> {
     /// The same answer as [`diff`](Self::diff), from the cache if it is there.
     pub fn diff_cached(&self, old: Value<'_>, new: Value<'_>, cache: Option<&dyn DiffCache>) -> Arc<Diff> {
         match cache {
-            Some(cache) => cache.get_or_insert(fingerprint::key(self, old, new), &|| self.diff(old, new)),
+            Some(cache) => cache.diff(self, old, new),
             None => Arc::new(self.diff(old, new)),
         }
     }
@@ -157,6 +157,6 @@ impl Comparison<'_> {
 
 /// Keeps diffs. It holds no verdict, so it stays right across reloads.
 pub trait DiffCache {
-    /// The diff stored under the key, computing it if there is none.
-    fn get_or_insert(&self, key: DiffKey, compute: &dyn Fn() -> Diff) -> Arc<Diff>;
+    /// The diff that is stored under [`Comparison::key`], computed if there is none.
+    fn diff(&self, comparison: &Comparison<'_>, old: Value<'_>, new: Value<'_>) -> Arc<Diff>;
 }

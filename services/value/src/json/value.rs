@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::Range;
 
-use super::{Document, Kind, Node, UNINDEXED_CHILDREN};
+use super::{Document, Kind, KnownId, Node, UNINDEXED_CHILDREN};
 use crate::decimal::Decimal;
 
 /// One value of a [`Document`].
@@ -115,7 +115,7 @@ impl<'a> Value<'a> {
         if node.extra() > UNINDEXED_CHILDREN {
             let keys = self.child_index()?;
             let found = keys.binary_search_by(|&index| self.sibling(index).string().cmp(key)).ok()?;
-            return Some(self.sibling(keys[found] + 1));
+            return Some(self.sibling(keys[found] + 1).linked());
         }
         let nodes = self.document.tape.nodes.as_slice();
         let mut index = self.index;
@@ -123,7 +123,7 @@ impl<'a> Value<'a> {
             let name = nodes[index as usize + 1];
             let may_match = (name.end - name.start) as usize == key.len() + 2 || name.extra() != 0;
             if may_match && self.document.tape.string(&self.document.text, name) == key {
-                return Some(self.sibling(index + 2));
+                return Some(self.sibling(index + 2).linked());
             }
             index += 1 + nodes[index as usize + 2].span;
         }
@@ -185,8 +185,14 @@ impl<'a> Value<'a> {
 
     /// Where an object's member lies in the document's text, from its key's quote to its value's end.
     pub fn member_range(self, key: &str) -> Option<Range<usize>> {
-        let value = self.get(key)?;
+        let value = self.get(key).filter(|value| value.known_id().is_none())?;
         Some(self.sibling(value.index - 1).range().start..value.range().end)
+    }
+
+    /// Which [`Known`](super::Known) member this is, if it is one.
+    #[inline]
+    pub fn known_id(self) -> Option<KnownId> {
+        self.document.tape.id.filter(|_| self.index == 0)
     }
 
     /// A copy of this value that owns its text.
@@ -203,6 +209,12 @@ impl<'a> Value<'a> {
     #[inline]
     fn sibling(self, index: u32) -> Self {
         Self { document: self.document, index }
+    }
+
+    #[inline]
+    fn linked(self) -> Self {
+        let node = self.node();
+        if node.is_link() { self.document.tape.known[node.extra()].0.root() } else { self }
     }
 
     #[inline]
@@ -277,7 +289,7 @@ impl<'a> Iterator for Members<'a> {
         let key = self.next;
         let value = key.sibling(key.index + 1);
         self.next = value.following();
-        Some((key.string(), value))
+        Some((key.string(), value.linked()))
     }
 
     #[inline]

@@ -10,7 +10,7 @@ use verdict_engine::load::{LoadError, Manifest, Problem};
 use verdict_value::text::printable;
 use verdict_value::{Kind, Value};
 
-use crate::terminal;
+use crate::problems;
 
 /// `kubectl get -A -o yaml` of a large cluster fits.
 const MAX_INPUT_BYTES: u64 = 256 << 20;
@@ -64,7 +64,7 @@ pub fn objects_among(documents: Vec<Manifest>) -> Result<Vec<Manifest>, Problem>
         let has_type = !document.kind().is_empty() && !document.api_version().is_empty();
         if document.api_version().starts_with("kustomize.config.k8s.io/") {
             let problem = document.problem(&[], "a kustomization is not an object, and is skipped");
-            terminal::warn(&problem.hint("to see what it builds, pipe in the output of kustomize build"));
+            problems::warn(&problem.hint("to see what it builds, pipe in the output of kustomize build"));
         } else if has_type || admission_request(root).is_some() {
             objects.push(document);
         } else if root.kind() != Kind::Object
@@ -72,7 +72,7 @@ pub fn objects_among(documents: Vec<Manifest>) -> Result<Vec<Manifest>, Problem>
         {
             return Err(document.problem(&[], "a manifest must be an object with apiVersion and kind"));
         } else {
-            terminal::warn(&document.problem(&[], "this document is no Kubernetes object, and is skipped"));
+            problems::warn(&document.problem(&[], "this document is no Kubernetes object, and is skipped"));
         }
     }
     Ok(objects)

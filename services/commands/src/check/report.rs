@@ -3,7 +3,8 @@
 use super::sarif::Sarif;
 use crate::checked::Checked;
 use crate::judge::exit_of;
-use crate::terminal::{self, Exit, Out};
+use crate::problems;
+use crate::terminal::{Exit, Out};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -52,7 +53,7 @@ impl Report {
         if exit == Exit::Error
             && (self.format != Format::Text || !std::io::IsTerminal::is_terminal(&std::io::stdout()))
         {
-            terminal::show_error(&anyhow::anyhow!("{}: {}", checked.identity(), decision.message));
+            problems::show_error(&anyhow::anyhow!("{}: {}", checked.identity(), decision.message));
         }
     }
 

@@ -15,7 +15,8 @@ use verdict_engine::PolicySet;
 use verdict_value::text::printable;
 
 use crate::judge::{self, Judge, ServiceArgs};
-use crate::terminal::{self, BAD, DOUBTFUL, Exit, FAINT, GOOD, Out, paint};
+use crate::problems;
+use crate::terminal::{BAD, DOUBTFUL, Exit, FAINT, GOOD, Out, paint};
 use suite::{Outcome, Suite};
 
 #[derive(clap::Args)]
@@ -122,7 +123,7 @@ fn show(out: &mut Out, outcome: &Outcome) {
     out.line(format_args!("{word} {} {}", printable(&outcome.name), paint(FAINT, &outcome.place)));
     if outcome.exit == Exit::Error {
         out.flush();
-        return outcome.details.iter().for_each(|line| terminal::show_error(&anyhow::anyhow!("{line}")));
+        return outcome.details.iter().for_each(|line| problems::show_error(&anyhow::anyhow!("{line}")));
     }
     outcome.details.iter().for_each(|line| out.line(format_args!("  {}", printable(line))));
 }

@@ -21,6 +21,7 @@ use crate::judge::{self, DEFAULT_CLUSTER, Judge, Question, exit_of};
 use crate::kinds::{Kinds, Type};
 use crate::lookups::Lookups;
 use crate::manifests::Identity;
+use crate::problems;
 use crate::request;
 use crate::terminal::{self, Exit, Format, Out};
 use pages::Pages;
@@ -219,6 +220,6 @@ impl Audit<'_> {
     fn fail(&mut self, context: &str, error: &anyhow::Error) {
         self.exit = Exit::Error;
         self.summary.is_partial = true;
-        self.progress.suspend(|| terminal::show_error(&anyhow::anyhow!("{context}: {error:#}")));
+        self.progress.suspend(|| problems::show_error(&anyhow::anyhow!("{context}: {error:#}")));
     }
 }

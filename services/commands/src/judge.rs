@@ -23,7 +23,8 @@ use verdict_proto::{
 use verdict_value::Document;
 
 use crate::lookups::Lookups;
-use crate::terminal::{self, Exit};
+use crate::problems;
+use crate::terminal::Exit;
 
 pub const DEFAULT_CLUSTER: &str = "default";
 
@@ -44,7 +45,7 @@ pub struct ServiceArgs {
 /// Loads a policy set, and prints its warnings.
 pub fn load(paths: &[PathBuf]) -> Result<Arc<PolicySet>, LoadError> {
     let loaded = files::load(paths)?;
-    loaded.warnings.iter().for_each(terminal::warn);
+    loaded.warnings.iter().for_each(problems::warn);
     Ok(Arc::new(loaded.set))
 }
 
@@ -175,7 +176,7 @@ impl Judge {
         for (policy, mistake) in offline.mistakes(&catalog) {
             let message = format!("{policy}: {mistake}");
             if mistakes_told.borrow_mut().insert(message.clone()) {
-                terminal::warn(&Problem::new(message));
+                problems::warn(&Problem::new(message));
             }
         }
     }

@@ -1,0 +1,64 @@
+//! Every command of `verdict` that is not a server.
+//!
+//! They are a crate of their own so that they can be built for size: a server maps their code too.
+
+mod apply;
+mod audit;
+mod certs;
+mod check;
+mod checked;
+mod demo;
+mod diff;
+mod init;
+mod inventory;
+mod judge;
+mod kinds;
+mod lookups;
+mod manifests;
+mod problems;
+mod request;
+mod schemas;
+mod terminal;
+mod test;
+
+pub use diff::reorder_for_kubectl;
+pub use problems::show_error;
+pub use terminal::{Exit, Out};
+
+/// A command and its arguments.
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Start the service and an adapter on this machine, and show them judging two edits
+    Demo,
+    /// Write a starter policy and its cases, for a CRD or a built-in resource
+    Init(init::Args),
+    /// Judge manifests or AdmissionReviews by the policies
+    Check(Box<check::Args>),
+    /// Show how two manifests differ in meaning
+    Diff(diff::Args),
+    /// Run the test suites at and below each folder
+    Test(test::Args),
+    /// Judge what a cluster already stores
+    Audit(audit::Args),
+    /// Make a CA and the TLS folders of the service and of each cluster
+    Certs(certs::Args),
+    /// Print a cluster's built-in schemas, in the form that is compiled into Verdict
+    Schemas(schemas::Args),
+}
+
+impl Command {
+    /// Runs it to its end.
+    pub fn run(self) -> anyhow::Result<Exit> {
+        let succeeded = |()| Exit::Yes;
+        match self {
+            Self::Demo => demo::run().map(succeeded),
+            Self::Init(args) => init::run(args).map(succeeded),
+            Self::Check(args) => check::run(*args),
+            Self::Diff(args) => diff::run(args),
+            Self::Test(args) => test::run(args),
+            Self::Audit(args) => audit::run(args),
+            Self::Certs(args) => certs::run(args).map(succeeded),
+            Self::Schemas(args) => schemas::run(args).map(succeeded),
+        }
+    }
+}

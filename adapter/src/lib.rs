@@ -7,6 +7,7 @@ mod entry;
 mod intake;
 pub mod masking;
 mod metrics;
+mod outbox;
 mod plan;
 mod registration;
 mod response;

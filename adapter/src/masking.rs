@@ -8,14 +8,7 @@ use base64::Engine as _;
 use bytes::Bytes;
 use verdict_proto::Need;
 use verdict_proto::need::Question;
-use verdict_value::{Document, JsonError, Kind, Value};
-
-/// Annotations in which deployment tools keep a copy of the whole object.
-pub const COPIES: [&str; 3] = [
-    "kubectl.kubernetes.io/last-applied-configuration",
-    "kapp.k14s.io/original",
-    "objectset.rio.cattle.io/applied",
-];
+use verdict_value::{COPIES, Document, JsonError, Kind, Value};
 
 static KEY: LazyLock<[u8; 32]> = LazyLock::new(verdict_runtime::tls::random_key);
 

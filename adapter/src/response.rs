@@ -43,12 +43,16 @@ struct Status<'a> {
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct Details<'a> {
     #[serde(skip_serializing_if = "str::is_empty")]
     name: &'a str,
     #[serde(skip_serializing_if = "str::is_empty")]
     kind: &'a str,
     causes: Vec<Cause<'a>>,
+    /// With this, Kubernetes' clients repeat a request that was shed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    retry_after_seconds: Option<u32>,
 }
 
 #[derive(Serialize)]
@@ -74,7 +78,12 @@ pub fn encode(subject: Subject<'_>, decision: &Decision) -> Vec<u8> {
         code: decision.code,
         reason: &decision.reason,
         message: &decision.message,
-        details: Details { name: subject.name, kind: subject.kind, causes: causes(decision) },
+        details: Details {
+            name: subject.name,
+            kind: subject.kind,
+            causes: causes(decision),
+            retry_after_seconds: (decision.code == 429).then_some(1),
+        },
     });
     let response = Response {
         uid: subject.uid,

@@ -1,7 +1,10 @@
 //! Asking the service, looking up what it Needs, and asking again.
 
+use std::time::Duration;
+
 use futures_util::future::join_all;
 use tokio::time::{Instant, timeout_at};
+use tonic::Code;
 use verdict_client::{Call, Status};
 use verdict_cluster::Cluster;
 use verdict_proto::fact::Answer;
@@ -17,6 +20,8 @@ use crate::review::{Object, Review};
 
 /// What the largest message has left beside the largest review.
 const MAX_FACT_BYTES: usize = verdict_proto::MAX_MESSAGE_BYTES - crate::intake::MAX_REVIEW_BYTES;
+/// A writer can shorten the deadline, or use it up with slow lookups. Silence for less than this shows no outage.
+const MIN_OUTAGE_SILENCE: Duration = Duration::from_secs(1);
 
 /// One review on its way to a decision.
 pub struct Rounds<'a, D> {
@@ -25,6 +30,8 @@ pub struct Rounds<'a, D> {
     /// Whether a policy that reads a Secret's values may have them.
     pub sends_secret_values: bool,
     pub deadline: Instant,
+    /// Whether the request would be allowed if the service seemed unreachable, and only then.
+    pub opens_in_outage: bool,
     pub span: &'a Span,
 }
 
@@ -53,7 +60,7 @@ impl<D: Decider> Rounds<'_, D> {
                 .inspect_err(|status| span.fail(status.message()));
             METRICS.rpc_duration.observe(started.elapsed().as_secs_f64());
             drop(span);
-            let response = response?;
+            let response = response.map_err(|status| self.unless_rushed(status, started))?;
             if let Some(decision) = response.decision {
                 return Ok(decision);
             }
@@ -61,6 +68,18 @@ impl<D: Decider> Rounds<'_, D> {
             Box::pin(self.meet(response.needs, review, &mut parts, round + 1 == MAX_ROUNDS)).await?;
         }
         Err(Status::internal(format!("the decision service still needs facts after {MAX_ROUNDS} rounds")))
+    }
+
+    fn unless_rushed(&self, status: Status, asked: Instant) -> Status {
+        if self.opens_in_outage
+            && status.code() == Code::DeadlineExceeded
+            && self.deadline < asked + MIN_OUTAGE_SILENCE
+        {
+            return Status::resource_exhausted(
+                "too little of its time was left to wait for the decision service",
+            );
+        }
+        status
     }
 
     fn may_send(&self, part: Part) -> bool {

@@ -20,7 +20,7 @@ use crate::registration::{self, Registration, Serving};
 use crate::webhook::{self, Webhook};
 use crate::{Decider, plan};
 
-/// An API server opens one connection for each review in flight.
+/// An API server opens one connection for each review in flight, and keeps up to 25 idle for each webhook entry.
 const MAX_CONNECTIONS: usize = 2048;
 /// An API server picks a replica only when it dials, so it is asked to dial again from time to time.
 const CONNECTION_AGE: Duration = Duration::from_secs(5 * 60);
@@ -69,6 +69,7 @@ pub fn start<D: Decider>(decider: D, settings: Settings, lifecycle: &Lifecycle) 
         sends_secret_values,
         attachments: Default::default(),
         intake: Default::default(),
+        outbox: Default::default(),
     });
     let (follower, until) = (webhook.clone(), lifecycle.clone());
     tokio::spawn(async move {
@@ -83,20 +84,24 @@ pub fn start<D: Decider>(decider: D, settings: Settings, lifecycle: &Lifecycle) 
     let server =
         Server { listener, tls: Some(tls), protocol: Protocol::Http, max_connections: MAX_CONNECTIONS };
     let handler_for = move |peer: Peer| -> Handler {
-        let name = peer.certificate.and_then(|certificate| certificate.common_name);
-        let is_welcome = client_names.is_empty() || name.is_some_and(|name| client_names.contains(&name));
-        let shared = Arc::new((route.clone(), state.clone()));
+        let name = peer.certificate.as_ref().and_then(|certificate| certificate.common_name.as_ref());
+        let is_welcome = client_names.is_empty() || name.is_some_and(|name| client_names.contains(name));
+        let shared = Arc::new((route.clone(), state.clone(), peer));
         Box::new(move |request| {
             let shared = shared.clone();
             Box::pin(async move {
-                let (route, lifecycle) = &*shared;
+                let (route, lifecycle, peer) = &*shared;
                 if !is_welcome {
                     return Ok((StatusCode::FORBIDDEN, "this client certificate may not call the webhook\n")
                         .into_response());
                 }
                 let is_http1 = request.version() < Version::HTTP_2;
                 let mut response = route.clone().oneshot(request).await?;
-                if is_http1 && (lifecycle.is_leaving() || peer.connected.elapsed() > CONNECTION_AGE) {
+                if is_http1
+                    && (lifecycle.is_leaving()
+                        || peer.is_crowded()
+                        || peer.connected.elapsed() > CONNECTION_AGE)
+                {
                     response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
                 }
                 Ok(response)

@@ -9,8 +9,7 @@ use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures_util::FutureExt;
-use http::header::CONTENT_TYPE;
-use http::{HeaderValue, Request, StatusCode};
+use http::{Request, StatusCode, Version};
 use tokio::time::Instant;
 use tonic::Code;
 use verdict_client::{Status, is_outage};
@@ -23,8 +22,9 @@ use crate::Decider;
 use crate::entry::{Entry, Failure, time_allowed};
 use crate::intake::{Intake, Refusal};
 use crate::metrics::METRICS;
+use crate::outbox::Outbox;
 use crate::plan::Attachments;
-use crate::response::{self, Subject};
+use crate::response::Subject;
 use crate::review::{Review, ReviewError, find_uid};
 use crate::rounds::Rounds;
 
@@ -37,6 +37,15 @@ pub struct Webhook<D> {
     pub sends_secret_values: bool,
     pub attachments: ArcSwap<Attachments>,
     pub intake: Intake,
+    pub outbox: Outbox,
+}
+
+/// What the head of a request says.
+#[derive(Clone, Copy)]
+struct Call<'a> {
+    entry: Entry<'a>,
+    deadline: Instant,
+    version: Version,
 }
 
 pub async fn handle<D: Decider>(State(webhook): State<Arc<Webhook<D>>>, request: Request<Body>) -> Response {
@@ -44,23 +53,18 @@ pub async fn handle<D: Decider>(State(webhook): State<Arc<Webhook<D>>>, request:
     let (head, body) = request.into_parts();
     let entry = Entry::from_path(head.uri.path());
     let mut span = Span::server("admission review", head.headers.get(TRACEPARENT), UnsampledParent::Decide);
-    let answer = webhook.review(body, entry, started + time_allowed(head.uri.query()), &mut span).await;
-    let response = answer.unwrap_or_else(|refusal| refuse(&refusal, entry, &mut span));
+    let call = Call { entry, deadline: started + time_allowed(head.uri.query()), version: head.version };
+    let answer = webhook.review(body, call, &mut span).await;
+    let response = answer.unwrap_or_else(|refusal| webhook.refuse(&refusal, call, &mut span));
     METRICS.review_duration.observe(started.elapsed().as_secs_f64());
     response
 }
 
 impl<D: Decider> Webhook<D> {
-    async fn review(
-        &self,
-        body: Body,
-        entry: Entry<'_>,
-        deadline: Instant,
-        span: &mut Span,
-    ) -> Result<Response, Refusal> {
-        let (body, _room) = self.intake.read(body, deadline).await?;
+    async fn review(&self, body: Body, call: Call<'_>, span: &mut Span) -> Result<Response, Refusal> {
+        let (body, _room) = self.intake.read(body, call.deadline).await?;
         // Left alone, a panic would close the connection, which a recovery entry takes for an outage.
-        let judged = AssertUnwindSafe(self.judge(&body, entry, deadline, span)).catch_unwind().await;
+        let judged = AssertUnwindSafe(self.judge(&body, call, span)).catch_unwind().await;
         let (status, message) = match judged {
             Ok(Ok(response)) => return Ok(response),
             Ok(Err(error)) => (StatusCode::BAD_REQUEST, error.to_string()),
@@ -72,8 +76,7 @@ impl<D: Decider> Webhook<D> {
     async fn judge(
         &self,
         body: &Bytes,
-        entry: Entry<'_>,
-        deadline: Instant,
+        Call { entry, deadline, version }: Call<'_>,
         span: &mut Span,
     ) -> Result<Response, ReviewError> {
         let mut review = Review::parse(body)?;
@@ -87,6 +90,7 @@ impl<D: Decider> Webhook<D> {
             cluster,
             sends_secret_values: self.sends_secret_values,
             deadline,
+            opens_in_outage: entry.failure == Failure::Recovery,
             span,
         };
         let decided = rounds.decide(&mut review, attached).await;
@@ -100,7 +104,9 @@ impl<D: Decider> Webhook<D> {
             Ok(decision) => {
                 METRICS.denied.inc();
                 if D::IS_REMOTE {
-                    log(request, &decision, "denied");
+                    // A policy that had a Secret's values can quote them.
+                    let may_quote = review.is_secret && self.sends_secret_values;
+                    log(request, &decision, !may_quote, "denied");
                 }
                 decision
             }
@@ -111,6 +117,7 @@ impl<D: Decider> Webhook<D> {
                 log(
                     request,
                     &decision,
+                    true,
                     if decision.allowed { "allowed without a decision" } else { "denied without a decision" },
                 );
                 decision
@@ -118,7 +125,24 @@ impl<D: Decider> Webhook<D> {
         };
         span.set("verdict.allowed", || decision.allowed);
         let kind = request.kind.as_ref().map_or("", |kind| &kind.kind);
-        Ok(answer(Subject { uid: &request.uid, kind, name: &request.name }, &decision))
+        Ok(self.outbox.answer(Subject { uid: &request.uid, kind, name: &request.name }, &decision, version))
+    }
+
+    /// A review that was not read is never allowed here. Where the entry fails open, an HTTP error leaves that to
+    /// the API server.
+    fn refuse(&self, refusal: &Refusal, call: Call<'_>, span: &mut Span) -> Response {
+        METRICS.refused.inc();
+        span.fail(&refusal.message);
+        let uid = find_uid(&refusal.body);
+        tracing::warn!(uid, status = refusal.status.as_u16(), cause = refusal.message, "refused a review");
+        match uid.filter(|_| call.entry.failure != Failure::Open) {
+            Some(uid) => self.outbox.answer(
+                Subject { uid, ..Subject::default() },
+                &denial(refusal.status, cannot_judge(&refusal.message)),
+                call.version,
+            ),
+            None => (refusal.status, format!("{}\n", refusal.message)).into_response(),
+        }
     }
 }
 
@@ -150,22 +174,6 @@ fn cannot_judge(cause: &str) -> String {
     format!("Verdict could not judge the request: {cause}")
 }
 
-/// A review that was not read is never allowed here. Where the entry fails open, an HTTP error leaves that to
-/// the API server.
-fn refuse(refusal: &Refusal, entry: Entry<'_>, span: &mut Span) -> Response {
-    METRICS.refused.inc();
-    span.fail(&refusal.message);
-    let uid = find_uid(&refusal.body);
-    tracing::warn!(uid, status = refusal.status.as_u16(), cause = refusal.message, "refused a review");
-    match uid.filter(|_| entry.failure != Failure::Open) {
-        Some(uid) => answer(
-            Subject { uid, ..Subject::default() },
-            &denial(refusal.status, cannot_judge(&refusal.message)),
-        ),
-        None => (refusal.status, format!("{}\n", refusal.message)).into_response(),
-    }
-}
-
 fn denial(code: StatusCode, message: String) -> Decision {
     let reason = match code {
         StatusCode::BAD_REQUEST => "BadRequest",
@@ -184,12 +192,6 @@ fn denial(code: StatusCode, message: String) -> Decision {
     }
 }
 
-fn answer(subject: Subject<'_>, decision: &Decision) -> Response {
-    let mut response = Response::new(response::encode(subject, decision).into());
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    response
-}
-
 fn describe(request: &ValidateRequest, span: &mut Span) {
     let text = |text: &str| shorten(text, MAX_LOGGED_BYTES).into_owned();
     span.set("k8s.admission.uid", || text(&request.uid));
@@ -199,7 +201,7 @@ fn describe(request: &ValidateRequest, span: &mut Span) {
 }
 
 /// The service's log has the whole decision. This line is for those who can read only their own cluster's logs.
-fn log(request: &ValidateRequest, decision: &Decision, outcome: &str) {
+fn log(request: &ValidateRequest, decision: &Decision, with_message: bool, outcome: &str) {
     let short = |text| shorten(text, MAX_LOGGED_BYTES);
     tracing::info!(
         uid = &*short(&request.uid),
@@ -207,7 +209,7 @@ fn log(request: &ValidateRequest, decision: &Decision, outcome: &str) {
         namespace = &*short(&request.namespace),
         name = &*short(&request.name),
         code = Some(decision.code).filter(|_| !decision.allowed),
-        detail = &*short(&decision.message),
+        detail = Some(&*short(&decision.message)).filter(|_| with_message),
         "{outcome}"
     );
 }
@@ -216,7 +218,6 @@ fn log(request: &ValidateRequest, decision: &Decision, outcome: &str) {
 mod tests {
     use futures_util::stream::BoxStream;
     use http_body_util::BodyExt;
-    use verdict_client::Call;
     use verdict_proto::{Plan, ValidateResponse};
 
     use super::*;
@@ -227,7 +228,11 @@ mod tests {
     impl Decider for Failing {
         const IS_REMOTE: bool = true;
 
-        async fn validate(&self, _: &ValidateRequest, _: &Call) -> Result<ValidateResponse, Status> {
+        async fn validate(
+            &self,
+            _: &ValidateRequest,
+            _: &verdict_client::Call,
+        ) -> Result<ValidateResponse, Status> {
             Err(Status::new(self.0.expect("a fault"), "cause"))
         }
 
@@ -246,13 +251,14 @@ mod tests {
             (Some(Code::Internal), false),
             (None, false),
         ] {
-            let (attachments, intake) = Default::default();
+            let (attachments, intake, outbox) = Default::default();
             let webhook = Webhook {
                 decider: Failing(failure),
                 cluster: None,
                 sends_secret_values: false,
                 attachments,
                 intake,
+                outbox,
             };
             let request = Request::post("/validate/recovery/0123456789abcdef").body(review.into()).unwrap();
             let answer = handle(State(Arc::new(webhook)), request).await.collect().await.unwrap().to_bytes();

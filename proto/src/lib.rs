@@ -9,6 +9,8 @@ mod generated {
 
 pub use generated::*;
 
+/// The service's full name, as health checks and the paths of its methods have it.
+pub const SERVICE_NAME: &str = "verdict.v1.DecisionService";
 /// The API's descriptors, for gRPC reflection.
 pub const FILE_DESCRIPTOR_SET: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
 

@@ -18,6 +18,8 @@ use crate::metrics::REGISTRATION;
 const PAUSED: &str = "verdict.dev/paused";
 /// A digest of the bundle as an adapter wrote it. Only such a bundle's CAs are kept by another.
 const BUNDLE_DIGEST: &str = "verdict.dev/ca-digest";
+/// Without this AKS adds selectors to every entry, which exempt namespaces, and adds them again after each repair.
+const NO_AKS_ENFORCER: &str = "admissions.enforcer/disabled";
 
 const RESYNC_INTERVAL: Duration = Duration::from_secs(30);
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
@@ -230,6 +232,7 @@ impl<'a> Registrar<'a> {
         if !webhooks.is_empty() || !before["webhooks"].is_null() {
             after["webhooks"] = webhooks.into();
             after["metadata"]["annotations"][BUNDLE_DIGEST] = digest(&new_bundle).into();
+            after["metadata"]["annotations"][NO_AKS_ENFORCER] = "true".into();
         }
         plan.into_iter().for_each(|plan| self.precedence.stamp(plan, &mut after));
         owners.into_iter().for_each(|owners| after["metadata"]["ownerReferences"] = owners);

@@ -4,13 +4,12 @@
 //! can be compared with each other and nothing else. Any other use interrupts the evaluation, so
 //! an answer that is given never depends on what is missing.
 
-use verdict_value::{Kind, Value};
+use verdict_value::{COPIES, Kind, Value};
 
 use crate::context::Fault;
 use crate::host::Interrupt;
 use crate::val::Val;
 
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 pub(crate) const MANAGED_FIELDS: &str = "managedFields";
 
 /// The parts of an object that are not as the API server sent them.
@@ -18,7 +17,7 @@ pub(crate) const MANAGED_FIELDS: &str = "managedFields";
 pub struct Withheld {
     /// `metadata.managedFields` was left out.
     pub managed_fields: bool,
-    /// The values of `data`, of `stringData` and of the last-applied annotation are digests.
+    /// The values of `data`, of `stringData` and of the annotations that copy them are digests.
     pub secret_values: bool,
 }
 
@@ -55,7 +54,8 @@ impl Veil {
             (Self::Metadata(Withheld { secret_values: true, .. }), "annotations") => {
                 Self::SecretAnnotations.cover(value)
             }
-            (Self::SecretData, _) | (Self::SecretAnnotations, LAST_APPLIED) => digest(),
+            (Self::SecretData, _) => digest(),
+            (Self::SecretAnnotations, key) if COPIES.contains(&key) => digest(),
             _ => value.into(),
         }
     }

@@ -19,6 +19,8 @@ use tokio::time::Instant;
 use tokio_rustls::TlsConnector;
 use tonic::Status;
 use tonic::body::Body;
+use tonic_health::pb::HealthCheckRequest;
+use tonic_health::pb::health_client::HealthClient;
 use verdict_proto::MAX_MESSAGE_BYTES;
 use verdict_proto::decision_service_client::DecisionServiceClient;
 use verdict_runtime::corked::Corked;
@@ -83,11 +85,7 @@ impl Connection {
         };
         // A stopped process still accepts, a balancer may have no backend, and TLS 1.3 refuses a client
         // certificate only after the handshake. So a connection counts once the service has answered on it.
-        let mut health = tonic_health::pb::health_client::HealthClient::with_origin(
-            Transport(sender.clone()),
-            target.origin.clone(),
-        );
-        if let Err(status) = health.check(tonic_health::pb::HealthCheckRequest::default()).await {
+        if let Err(status) = probe(&sender, &target.origin).await {
             let closed =
                 tokio::time::timeout(Duration::from_millis(50), &mut driver).await.ok().and_then(Result::ok);
             return Err(closed
@@ -103,6 +101,11 @@ impl Connection {
             .max_decoding_message_size(MAX_MESSAGE_BYTES)
     }
 
+    /// Succeeds if the replica itself answers, healthy or not.
+    pub async fn probe(&self) -> Result<(), Status> {
+        probe(&self.sender, &self.origin).await
+    }
+
     pub fn suspect(&self) {
         *self.suspect_until.lock() = Some(Instant::now() + SUSPICION);
     }
@@ -113,6 +116,11 @@ impl Connection {
 }
 
 const CLOSED: &str = "the connection was closed";
+
+async fn probe(sender: &SendRequest<Body>, origin: &Uri) -> Result<(), Status> {
+    let mut health = HealthClient::with_origin(Transport(sender.clone()), origin.clone());
+    health.check(HealthCheckRequest::default()).await.map(drop)
+}
 
 async fn handshake(
     stream: Box<dyn Stream>,

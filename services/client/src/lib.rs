@@ -26,7 +26,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use http::HeaderValue;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 use tonic::{Code, Request, Response, Streaming};
 use verdict_runtime::tls::{self, Identity, TlsError};
@@ -38,7 +38,8 @@ pub use verdict_proto as proto;
 
 /// How many connections one call may fail on.
 const MAX_ATTEMPTS: usize = 4;
-/// A call that has had no answer for this long is sent to a second replica as well.
+/// A call that has had no answer for this long is sent to a second replica as well, and its own is asked for a
+/// sign of life.
 const HEDGE_DELAY: Duration = Duration::from_millis(400);
 /// A large message gets this much longer per MiB before it counts as stalled.
 const HEDGE_DELAY_PER_MIB: Duration = Duration::from_millis(250);
@@ -172,30 +173,32 @@ impl Client {
                 )
             }
         };
-        let mut tried = Vec::new();
+        let (mut tried, answers) = (Vec::new(), self.answers.load(Relaxed));
         loop {
             let lease = self.pool.lease(&tried, call.deadline).await?;
             let connection = lease.connection.clone();
             let mut first = pin!(attempt(lease));
-            let stalled_at =
-                Instant::now() + HEDGE_DELAY + HEDGE_DELAY_PER_MIB * (message.encoded_len() >> 20) as u32;
-            let answer = match timeout_at(stalled_at.min(call.deadline), &mut first).await {
+            let answer = match timeout_at(call.deadline.min(Instant::now() + HEDGE_DELAY), &mut first).await {
                 Ok(answer) => answer,
                 Err(_) => {
-                    // Boxed, as it is rare and would double the size of every call's future.
+                    // Boxed, as they are rare and would double the size of every call's future.
                     let rescue = Box::pin(async {
+                        sleep(HEDGE_DELAY_PER_MIB * (message.encoded_len() >> 20) as u32).await;
                         let others = [&tried[..], std::slice::from_ref(&connection)].concat();
                         let answer = attempt(self.pool.try_lease(&others)?).await.ok()?;
                         connection.suspect();
                         Some(answer)
                     });
-                    let answers = self.answers.load(Relaxed);
+                    let give_up = Box::pin(async {
+                        let is_alive =
+                            matches!(timeout_at(call.deadline, connection.probe()).await, Ok(Ok(())));
+                        sleep_until(call.deadline).await;
+                        if is_alive || self.answers.load(Relaxed) != answers { overloaded() } else { late() }
+                    });
                     tokio::select! {
                         biased;
                         answer = &mut first => answer,
-                        () = tokio::time::sleep_until(call.deadline) => {
-                            return Err(if self.answers.load(Relaxed) == answers { late() } else { overloaded() });
-                        }
+                        status = give_up => return Err(status),
                         Some(answer) = rescue => Ok(answer),
                     }
                 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{ACCEPT, CONTENT_TYPE};
+use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER};
 use http::{Method, StatusCode};
 use http_body_util::{BodyExt, Limited};
 use kube::config::{KubeConfigOptions, Kubeconfig};
@@ -17,7 +17,13 @@ use verdict_value::{Document, JsonError};
 /// A page of a list can be large. A single object cannot.
 const MAX_RESPONSE_BYTES: usize = 128 << 20;
 const MAX_CONCURRENT_REQUESTS: usize = 64;
-const REQUEST_LIMIT: Duration = Duration::from_secs(30);
+/// For a request with its retries, and for silence on any connection.
+pub(crate) const REQUEST_LIMIT: Duration = Duration::from_secs(30);
+/// A request that was throttled has not been carried out, and the server says when to come again.
+const MAX_THROTTLED_TRIES: usize = 10;
+/// For a read whose connection broke, or that the server could not serve just then.
+const MAX_FAILED_TRIES: usize = 2;
+const RETRY_PAUSE: Duration = Duration::from_millis(50);
 const CONNECT_LIMIT: Duration = Duration::from_secs(5);
 const MAX_QUOTED_BYTES: usize = 2048;
 const TOKEN_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/token";
@@ -38,6 +44,9 @@ pub enum ApiError {
     MissingRule { rule: String },
     #[error("the API server answered {code}: {message}")]
     Refused { code: u16, message: String },
+    /// The list can go on from this token, though no longer as one snapshot.
+    #[error("the list took too long, and has expired")]
+    Expired { token: String },
     #[error("cannot reach the API server: {0}")]
     Unreachable(String),
     #[error("the API server's answer is not JSON: {0}")]
@@ -165,6 +174,9 @@ impl Api {
     /// A connection with these settings.
     pub fn from_config(mut config: kube::Config) -> Result<Self, String> {
         config.connect_timeout = Some(CONNECT_LIMIT);
+        // kube would retry for minutes and without a word, while a watch's store grew stale.
+        config.default_retry = false;
+        (config.read_timeout, config.reset_reader_on_write) = (Some(REQUEST_LIMIT), true);
         let client = config.try_into().map_err(|error: kube::Error| error.to_string())?;
         Ok(Self { client, turns: Arc::new(Semaphore::new(MAX_CONCURRENT_REQUESTS)) })
     }
@@ -221,24 +233,13 @@ impl Api {
     ) -> Result<Bytes, ApiError> {
         let request = request
             .header(ACCEPT, "application/json")
-            .body(body.into())
+            .body(body)
             .map_err(|error| ApiError::Other(error.to_string()))?;
-        let exchange = async {
-            let _turn = self.turns.acquire().await;
-            let (head, body) = self
-                .client
-                .send(request)
-                .await
-                .map_err(|error| verdict_runtime::with_causes(&error))?
-                .into_parts();
-            let body =
-                Limited::new(body, MAX_RESPONSE_BYTES).collect().await.map_err(|error| error.to_string())?;
-            Ok((head.status, body.to_bytes()))
-        };
-        let answer = tokio::time::timeout(REQUEST_LIMIT, exchange)
+        let answer = tokio::time::timeout(REQUEST_LIMIT, self.persist(&request))
             .await
             .unwrap_or_else(|_| Err("no answer in time".to_owned()));
-        let (status, body) = answer.map_err(ApiError::Unreachable)?;
+        let (head, body) = answer.map_err(ApiError::Unreachable)?.into_parts();
+        let status = head.status;
         if status.is_success() {
             return Ok(body);
         }
@@ -248,10 +249,42 @@ impl Api {
         if status == StatusCode::FORBIDDEN && text("message").contains("\" cannot ") {
             return Err(missing_rule());
         }
+        let token = parsed.as_ref().map_or("", |status| status.root().str_at(&["metadata", "continue"]));
+        if status == StatusCode::GONE && !token.is_empty() {
+            return Err(ApiError::Expired { token: token.to_owned() });
+        }
         let message =
             printable(&shorten(text(if may_quote_secret { "reason" } else { "message" }), MAX_QUOTED_BYTES))
                 .into_owned();
         Err(ApiError::Refused { code: status.as_u16(), message })
+    }
+
+    async fn persist(&self, request: &http::Request<Bytes>) -> Result<http::Response<Bytes>, String> {
+        let mut tries = 0;
+        loop {
+            let answer = self.try_once(request.clone()).await;
+            tries += 1;
+            let max_tries = match answer.as_ref().map(|answer| answer.status().as_u16()) {
+                Ok(429) => MAX_THROTTLED_TRIES,
+                Ok(503 | 504) | Err(_) if request.method() == Method::GET => MAX_FAILED_TRIES,
+                _ => 1,
+            };
+            if tries >= max_tries {
+                return answer;
+            }
+            let asked =
+                answer.ok().and_then(|answer| answer.headers().get(RETRY_AFTER)?.to_str().ok()?.parse().ok());
+            tokio::time::sleep(asked.map_or(RETRY_PAUSE, Duration::from_secs)).await;
+        }
+    }
+
+    async fn try_once(&self, request: http::Request<Bytes>) -> Result<http::Response<Bytes>, String> {
+        let _turn = self.turns.acquire().await;
+        let answer = self.client.send(request.map(Into::into)).await;
+        let (head, body) = answer.map_err(|error| verdict_runtime::with_causes(&error))?.into_parts();
+        let body =
+            Limited::new(body, MAX_RESPONSE_BYTES).collect().await.map_err(|error| error.to_string())?;
+        Ok(http::Response::from_parts(head, body.to_bytes()))
     }
 }
 

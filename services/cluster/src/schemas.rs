@@ -1,6 +1,7 @@
 //! The cluster's own schemas: from its CRDs, and from OpenAPI v3 for everything else.
 
-use std::sync::{Arc, OnceLock};
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -21,8 +22,9 @@ const MAX_CACHE_BYTES: u64 = 32 << 20;
 pub struct Schemas {
     cache: Cache<GroupVersionResource, Arc<Fetched>>,
     definitions: OnceLock<Definitions>,
-    /// Lets the first of many requests that miss do the fetching for all.
-    fetching: tokio::sync::Mutex<()>,
+    /// Lets the first of many requests that miss do the fetching for all. Each group has its own, as an
+    /// aggregated API that hangs must not hold up the others.
+    fetching: parking_lot::Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>,
 }
 
 impl Default for Schemas {
@@ -49,6 +51,14 @@ struct Fetched {
 }
 
 impl Schemas {
+    fn turn_of(&self, group: &str) -> Arc<tokio::sync::Mutex<()>> {
+        let mut fetching = self.fetching.lock();
+        fetching.retain(|_, turn| turn.strong_count() > 0);
+        let turn = fetching.get(group).and_then(Weak::upgrade).unwrap_or_default();
+        fetching.insert(group.to_owned(), Arc::downgrade(&turn));
+        turn
+    }
+
     fn fresh(&self, resource: &GroupVersionResource) -> Option<Arc<Fetched>> {
         self.cache.get(resource).filter(|fetched| match &fetched.definition {
             None if fetched.text.is_none() => fetched.at.elapsed() < UNWATCHED_FRESH_FOR,
@@ -92,7 +102,7 @@ impl Cluster {
         if let Some(text) = known() {
             return Ok(text);
         }
-        let _fetching = schemas.fetching.lock().await;
+        let _fetching = schemas.turn_of(&resource.group).lock_owned().await;
         if let Some(text) = known() {
             return Ok(text);
         }

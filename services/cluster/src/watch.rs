@@ -4,9 +4,8 @@
 //! which the caller confirms with the API server.
 
 use std::collections::{BTreeMap, HashMap};
-use std::pin::pin;
 use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
@@ -35,8 +34,11 @@ const MAX_SET_BYTES: usize = 16 << 20;
 const MAX_WATCHES: usize = 256;
 /// The metadata of a CRD can hold the whole CRD again, as an annotation.
 const PAGE_SIZE: u32 = 100;
-/// A watch that the network dropped in silence is noticed after this long.
-const WATCH_SECONDS: u32 = 60;
+/// The server ends each watch after this long. So one that the network dropped in silence fails at the connection's
+/// limit, which must come before kube's own, five seconds later, at which it would quietly try again.
+const WATCH_SECONDS: u32 = crate::api::REQUEST_LIMIT.as_secs() as u32 - 3;
+/// A list that is followed at once by a failed watch is no success.
+const MIN_HEALTHY_TIME: Duration = Duration::from_secs(10);
 const MIN_BACKOFF: Duration = Duration::from_millis(250);
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
 
@@ -241,7 +243,7 @@ async fn keep_filled<K: kube::Resource, S: Stream<Item = watcher::Result<Event<K
     };
     let (mut backoff, mut last_problem) = (MIN_BACKOFF, String::new());
     loop {
-        let mut events = pin!(events());
+        let (mut events, started) = (Box::pin(events()), Instant::now());
         let (mut listed, mut bytes) = (BTreeMap::new(), 0);
         let problem = loop {
             let (key, new) = match events.next().await {
@@ -273,7 +275,7 @@ async fn keep_filled<K: kube::Resource, S: Stream<Item = watcher::Result<Event<K
                 break format!("they take more than {} MiB", MAX_SET_BYTES >> 20);
             }
         };
-        if store.write().take().is_some() && bytes <= MAX_SET_BYTES {
+        if store.write().take().is_some() && bytes <= MAX_SET_BYTES && started.elapsed() > MIN_HEALTHY_TIME {
             backoff = MIN_BACKOFF;
         }
         if problem != last_problem {
@@ -284,6 +286,7 @@ async fn keep_filled<K: kube::Resource, S: Stream<Item = watcher::Result<Event<K
             );
         }
         last_problem = problem;
+        drop(events);
         tokio::time::sleep(backoff).await;
         backoff = MAX_BACKOFF.min(backoff * 2);
     }

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use bytes::Bytes;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 use tonic::Status;
 
@@ -18,6 +19,8 @@ const MAX_BYTES: usize = 160 << 20;
 /// Kept for ordinary requests when large ones have taken the rest.
 const SMALL_RESERVE_BYTES: usize = 32 << 20;
 const SMALL_REQUEST_BYTES: usize = 128 << 10;
+/// Of answers that a cluster has not read. Past it, it gets no more.
+const MAX_CLUSTER_UNSENT_BYTES: usize = 32 << 20;
 /// Parsing can take eight times a request's size, so more workers than this would not fit in memory.
 const MAX_WORKERS: usize = 4;
 
@@ -40,12 +43,17 @@ impl Load {
 /// What one cluster has in flight.
 pub struct Share {
     load: Load,
+    unsent_bytes: AtomicUsize,
     workers: Arc<Semaphore>,
 }
 
 impl Default for Share {
     fn default() -> Self {
-        Self { load: Load::new(), workers: Arc::new(Semaphore::new(*WORKER_COUNT - 1)) }
+        Self {
+            load: Load::new(),
+            unsent_bytes: AtomicUsize::new(0),
+            workers: Arc::new(Semaphore::new(*WORKER_COUNT - 1)),
+        }
     }
 }
 
@@ -60,18 +68,29 @@ impl Ticket {
         let [own, all] = [&tenant.share.load, &ALL].map(|load| load.requests.fetch_add(1, Relaxed));
         let ticket = Self { tenant, bytes: AtomicUsize::new(0) };
         if own >= MAX_CLUSTER_REQUESTS || all >= MAX_REQUESTS {
-            Err(ticket.shed("requests"))
-        } else {
-            Ok(ticket)
+            return Err(ticket.shed("requests"));
         }
+        ticket.may_answer().map(|()| ticket)
     }
 
-    /// Claims room for the request's message, before it is read.
+    /// Fails while the cluster leaves too much unread.
+    pub fn may_answer(&self) -> Result<(), Status> {
+        let is_read = self.tenant.share.unsent_bytes.load(Relaxed) <= MAX_CLUSTER_UNSENT_BYTES;
+        if is_read { Ok(()) } else { Err(self.shed("unread answers")) }
+    }
+
+    /// The same bytes, which count as unread until their last copy is dropped.
+    pub fn until_sent(&self, data: Bytes) -> Bytes {
+        self.tenant.share.unsent_bytes.fetch_add(Unsent::weight(&data), Relaxed);
+        Bytes::from_owner(Unsent { data, tenant: self.tenant.clone() })
+    }
+
+    /// Claims room for the request's message before it is read, or for what that decoded to.
     pub fn claim(&self, bytes: usize) -> Result<(), Status> {
-        self.bytes.fetch_add(bytes, Relaxed);
+        let total = self.bytes.fetch_add(bytes, Relaxed) + bytes;
         let [own, all] =
             [&self.tenant.share.load, &ALL].map(|load| load.bytes.fetch_add(bytes, Relaxed) + bytes);
-        let reserve = if bytes > SMALL_REQUEST_BYTES { SMALL_RESERVE_BYTES } else { 0 };
+        let reserve = if total > SMALL_REQUEST_BYTES { SMALL_RESERVE_BYTES } else { 0 };
         if own + reserve / 4 > MAX_CLUSTER_BYTES || all + reserve > MAX_BYTES {
             Err(self.shed("bytes"))
         } else {
@@ -93,6 +112,30 @@ impl Drop for Ticket {
             load.requests.fetch_sub(1, Relaxed);
             load.bytes.fetch_sub(*self.bytes.get_mut(), Relaxed);
         }
+    }
+}
+
+struct Unsent {
+    data: Bytes,
+    tenant: Arc<Tenant>,
+}
+
+impl Unsent {
+    /// With tonic's buffer, of which a small answer is a part, and the state of its stream.
+    fn weight(data: &Bytes) -> usize {
+        data.len() + (10 << 10)
+    }
+}
+
+impl AsRef<[u8]> for Unsent {
+    fn as_ref(&self) -> &[u8] {
+        &self.data
+    }
+}
+
+impl Drop for Unsent {
+    fn drop(&mut self) {
+        self.tenant.share.unsent_bytes.fetch_sub(Self::weight(&self.data), Relaxed);
     }
 }
 

@@ -9,12 +9,14 @@ pub mod files;
 mod grpc;
 mod judge;
 mod known;
+mod metered;
 mod observe;
 mod offline;
 mod policies;
 mod questions;
 mod schemas;
 mod service;
+mod standard;
 mod tenant;
 mod wire;
 

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{LazyLock, OnceLock};
 
 use parking_lot::Mutex;
-use verdict_engine::{Decision, Policy, PolicyOutcome, PolicySet, Request, Violation};
+use verdict_engine::{Decision, Part, Policy, PolicyKind, PolicyOutcome, PolicySet, Request};
 use verdict_runtime::metrics::{self, Counter, Gauge, Histogram, Labelled};
 use verdict_runtime::trace::Span;
 use verdict_value::text::{printable, shorten};
@@ -161,6 +161,12 @@ impl ClusterMetrics {
         span.set("verdict.policies", || decision.evaluated.len() as i64);
         span.set("verdict.revision", || about.revision.to_owned());
 
+        // A stock policy's message can quote what it read.
+        let may_quote = |policy: &Policy| {
+            policy.kind == PolicyKind::ValidatingAdmission
+                && request.is_secret()
+                && !request.omitted.contains(&Part::SecretValues)
+        };
         macro_rules! log {
             ($level:ident) => {
                 tracing::$level!(
@@ -184,7 +190,9 @@ impl ClusterMetrics {
                             .filter(|one| one.outcome != PolicyOutcome::Passed)
                             .map(|one| [&*one.policy.name])
                     ),
-                    violations = lines(decision.violations.iter().chain(&decision.advisories).map(violation)),
+                    violations = lines(decision.violations.iter().chain(&decision.advisories).map(|one| {
+                        [&*one.policy.name, &one.field, if may_quote(one.policy) { "" } else { &one.message }]
+                    })),
                     failures = lines(
                         decision.failures.iter().map(|failure| [&*failure.policy.name, &failure.message])
                     ),
@@ -227,10 +235,6 @@ pub struct About<'a> {
 
 fn name(text: &str) -> std::borrow::Cow<'_, str> {
     shorten(text, MAX_LOGGED_NAME_BYTES)
-}
-
-fn violation<'a>(violation: &'a Violation<'_>) -> [&'a str; 3] {
-    [&violation.policy.name, &violation.field, &violation.message]
 }
 
 /// Rows joined by `; `, each with its parts joined by `: `.

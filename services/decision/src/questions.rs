@@ -20,8 +20,8 @@ use crate::wire;
 use crate::wire::request::{Objects, quoted, update_rules};
 
 /// The request of a unary RPC.
-pub trait Question: prost::Message + 'static {
-    type Reply: Send + 'static;
+pub trait Question: prost::Message + Default + 'static {
+    type Reply: prost::Message + 'static;
     /// The name of its span.
     const SPAN: &'static str;
 

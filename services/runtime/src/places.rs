@@ -25,7 +25,7 @@ struct State {
 
 /// One connection's place, which is given back when this is dropped.
 pub struct Place {
-    places: Arc<Places>,
+    pub places: Arc<Places>,
     arrival: u64,
     is_in_use: AtomicBool,
     /// Cancelled if the connection must give way.
@@ -35,6 +35,11 @@ pub struct Place {
 impl Places {
     pub fn new(max: usize) -> Arc<Self> {
         Arc::new(Self { max, state: Mutex::default() })
+    }
+
+    /// Whether most places belong to connections that will not give way.
+    pub fn is_crowded(&self) -> bool {
+        self.state.lock().in_use > self.max / 4 * 3
     }
 
     /// A place, unless every one belongs to a connection that has made a request.

@@ -39,6 +39,8 @@ const MAX_STREAMS: u32 = 1024;
 /// Per stream. gRPC may cross the world. Plain h2 comes from loopback, and its bodies may wait unread.
 const GRPC_WINDOW_BYTES: u32 = 1 << 20;
 const HTTP_WINDOW_BYTES: u32 = 128 << 10;
+/// What TLS may hold of a webhook's answers that are not being read.
+const HTTP_SEND_BUFFER_BYTES: usize = 16 << 10;
 const PING_INTERVAL: Duration = Duration::from_secs(30);
 /// A gRPC connection is retired at about this age, so that callers find new replicas and show new certificates.
 const CONNECTION_AGE: Duration = Duration::from_secs(10 * 60);
@@ -72,7 +74,7 @@ pub enum Protocol {
 }
 
 /// Who is at the other end of a connection.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Peer {
     /// Its address.
     pub address: SocketAddr,
@@ -80,6 +82,14 @@ pub struct Peer {
     pub certificate: Option<Certificate>,
     /// When it connected.
     pub connected: Instant,
+    places: Arc<Places>,
+}
+
+impl Peer {
+    /// Whether the server is close to its bound on connections, so that none should be kept idle.
+    pub fn is_crowded(&self) -> bool {
+        self.places.is_crowded()
+    }
 }
 
 /// Listens with room for the burst of connections that an API server opens after a restart.
@@ -153,14 +163,20 @@ struct Shared {
 impl Shared {
     async fn connect(self: Arc<Self>, stream: TcpStream, address: SocketAddr, place: Arc<Place>) {
         let _ = stream.set_nodelay(true);
-        let mut peer = Peer { address, certificate: None, connected: Instant::now() };
+        let mut peer =
+            Peer { address, certificate: None, connected: Instant::now(), places: place.places.clone() };
         let Some(tls) = &self.tls else { return self.serve(Box::new(stream), peer, place, false).await };
         let Some(config) = tls.load_full() else { return refused("no_certificate") };
         let handshake = TlsAcceptor::from(config).accept(BufReader::with_capacity(READ_BUFFER_BYTES, stream));
         match timeout(HANDSHAKE_LIMIT, handshake).await.unwrap_or_else(|late| Err(late.into())) {
             Ok(mut stream) => {
                 let session = stream.get_mut().1;
-                session.set_buffer_limit(Some(MAX_FRAME_BYTES as usize));
+                let is_grpc = self.protocol == Protocol::Grpc;
+                session.set_buffer_limit(Some(if is_grpc {
+                    MAX_FRAME_BYTES as usize
+                } else {
+                    HTTP_SEND_BUFFER_BYTES
+                }));
                 peer.certificate =
                     session.peer_certificates().and_then(<[_]>::first).and_then(Certificate::parse);
                 let is_h2 = session.alpn_protocol() == Some(b"h2");
@@ -194,6 +210,8 @@ impl Shared {
                 .timer(TokioTimer::new())
                 .auto_date_header(false)
                 .max_concurrent_streams(MAX_STREAMS)
+                // A caller cancels many calls at once after a pause. h2 would close the connection at 20.
+                .max_pending_accept_reset_streams(MAX_STREAMS as usize)
                 .max_header_list_size(MAX_HEADER_BYTES)
                 .max_frame_size(MAX_FRAME_BYTES)
                 .initial_stream_window_size(window)

@@ -3,6 +3,7 @@
 //! Every policy kind, and CEL, reads objects through [`Value`]: a cursor into text that was
 //! scanned once and never copied.
 
+mod copies;
 mod decimal;
 mod duration;
 mod json;
@@ -10,6 +11,7 @@ mod quantity;
 pub mod text;
 pub mod yaml;
 
+pub use copies::{COPIES, LAST_APPLIED};
 pub use duration::parse_duration;
 pub use json::{Document, Items, JsonError, JsonFault, Kind, Known, KnownId, MAX_DEPTH, Members, Value};
 pub use quantity::{InvalidQuantity, Quantity, QuantityForm};

@@ -95,7 +95,7 @@ fn run(
     let result = runtime.block_on(async {
         let lifecycle = Lifecycle::default();
         let drained = lifecycle.shut_down_on_signal(process.shutdown_delay)?;
-        trace::init(name)?;
+        trace::init(name);
         start(&lifecycle).await?;
         if let Some(address) = process.admin_listen {
             admin::spawn(listen(address, "admin")?, &lifecycle);

@@ -10,11 +10,10 @@ mod merge;
 use base64::Engine as _;
 use verdict_engine::schema::{Mode, Schema};
 use verdict_value::text::json_string;
-use verdict_value::{Document, JsonError, Value};
+use verdict_value::{Document, JsonError, LAST_APPLIED, Value};
 
 use merge::{Merge, Sides};
 
-pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// The members of `metadata` that only a server writes.
 pub const SERVER_METADATA: [&str; 5] =
     ["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"];

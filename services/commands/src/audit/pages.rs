@@ -27,7 +27,7 @@ impl<'a> Pages<'a> {
     }
 
     pub async fn next(&mut self) -> Result<Option<Document<'static>>, ApiError> {
-        let Some(token) = self.token.take() else { return Ok(None) };
+        let Some(mut token) = self.token.take() else { return Ok(None) };
         let json = loop {
             let query = [("limit", &*self.limit.to_string()), ("continue", &token)];
             match self.cluster.api().send(Verb::List, &self.target, &query, Bytes::new()).await {
@@ -35,6 +35,7 @@ impl<'a> Pages<'a> {
                 Err(ApiError::Unreachable(_)) if self.limit > FIRST_PAGE_OBJECTS => {
                     self.limit = FIRST_PAGE_OBJECTS
                 }
+                Err(ApiError::Expired { token: fresh }) if fresh != token => token = fresh,
                 answer => break answer?,
             }
         };

@@ -142,7 +142,7 @@ impl Checker<'_> {
             ));
         }
         match [old, new].map(apply::is_stored) {
-            [true, false] if old.at(&["metadata", "annotations", apply::LAST_APPLIED]).is_none() => notes.push(
+            [true, false] if old.at(&["metadata", "annotations", verdict_value::LAST_APPLIED]).is_none() => notes.push(
                 "merged as kubectl apply would; with no last-applied annotation, a field that the manifest leaves out stays".to_owned(),
             ),
             [false, true] if of.schema().mode() == Mode::BuiltIn => notes.push(

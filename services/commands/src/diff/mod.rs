@@ -6,12 +6,12 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
-use verdict_adapter::masking::COPIES;
 use verdict_decision::files;
 use verdict_engine::UpdateRules;
 use verdict_engine::diff::{Comparison, Diff};
 use verdict_engine::load::{LoadError, Manifest};
 use verdict_engine::path::Pattern;
+use verdict_value::COPIES;
 use verdict_value::{Kind, Value};
 
 use crate::apply::{Json, Server, is_stored};

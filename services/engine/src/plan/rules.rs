@@ -43,12 +43,17 @@ fn widest(resources: &[&String]) -> Vec<String> {
 
 /// A text that two routes share only if merging their rules cannot change which version is sent.
 pub fn versions(rules: &[Rule]) -> String {
-    match rules {
+    // Events alone are served by two groups, and are converted between those as between versions.
+    let of_events =
+        rules.iter().filter(|rule| ["", "events.k8s.io"].iter().any(|group| rule.reaches(group, "events")));
+    let event_groups: BTreeSet<_> = of_events.flat_map(|rule| &rule.groups).collect();
+    let versions = match rules {
         [first, rest @ ..] if rest.iter().all(|rule| rule.versions == first.versions) => {
             first.versions.join(",")
         }
         _ => {
             format!("{:?}", rules.iter().map(|rule| (&rule.groups, &rule.versions)).collect::<BTreeSet<_>>())
         }
-    }
+    };
+    format!("{versions}{event_groups:?}")
 }

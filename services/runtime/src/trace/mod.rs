@@ -3,6 +3,8 @@
 //! Whether to sample is settled before a span is built, so a request that is not sampled pays for
 //! one header and one random number.
 
+mod settings;
+
 use std::collections::HashMap;
 use std::sync::OnceLock;
 use std::time::Duration;
@@ -13,17 +15,17 @@ use opentelemetry::trace::{
     Span as _, SpanContext, SpanId, Status, TraceContextExt, TraceId, Tracer, TracerProvider,
 };
 use opentelemetry::{Context, KeyValue, Value};
-use opentelemetry_otlp::{SpanExporter, WithTonicConfig};
-use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
-use opentelemetry_sdk::runtime::TokioCurrentThread;
-use opentelemetry_sdk::trace::span_processor_with_async_runtime::BatchSpanProcessor;
-use opentelemetry_sdk::trace::{Sampler, SdkTracer, SdkTracerProvider};
+use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider};
+
+use settings::Settings;
 
 pub use opentelemetry::trace::SpanKind;
 
 /// The W3C header that carries a trace across a hop.
 pub const TRACEPARENT: &str = "traceparent";
+/// Today's has 55. One of any length would be too long for the next hop, and fail the call.
+const MAX_TRACEPARENT_BYTES: usize = 256;
 /// How long an exiting process waits for its collector.
 const FLUSH_LIMIT: Duration = Duration::from_secs(2);
 
@@ -39,53 +41,13 @@ struct Tracing {
     unsampled: Option<HeaderValue>,
 }
 
-/// An `OTEL_*` variable cannot be followed.
-#[derive(Debug, thiserror::Error)]
-#[error("cannot export traces: {0}")]
-pub struct TraceError(String);
-
 /// Starts exporting, if an OTLP endpoint is set. Call it within the Tokio runtime.
-pub fn init(default_service_name: &'static str) -> Result<(), TraceError> {
-    let otlp = |name: &str| {
-        variable(&format!("OTEL_EXPORTER_OTLP_TRACES_{name}"))
-            .or_else(|| variable(&format!("OTEL_EXPORTER_OTLP_{name}")))
-    };
-    let is_off = variable("OTEL_SDK_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true"))
-        || variable("OTEL_TRACES_EXPORTER").is_some_and(|value| value == "none");
-    let Some(endpoint) = otlp("ENDPOINT").filter(|_| !is_off) else { return Ok(()) };
-    // gRPC is the default, as that is all that kube-apiserver speaks to the same collector.
-    let exporter = match otlp("PROTOCOL").as_deref().unwrap_or(if endpoint.contains(":4318") {
-        "http/protobuf"
-    } else {
-        "grpc"
-    }) {
-        "grpc" if endpoint.starts_with("https:") => {
-            let tls = opentelemetry_otlp::tonic_types::transport::ClientTlsConfig::new().with_native_roots();
-            SpanExporter::builder().with_tonic().with_tls_config(tls).build()
-        }
-        "grpc" => SpanExporter::builder().with_tonic().build(),
-        "http/protobuf" if !endpoint.starts_with("https:") => SpanExporter::builder().with_http().build(),
-        other => {
-            return Err(TraceError(format!(
-                "{other} to {endpoint} is not supported: use grpc, or http/protobuf without TLS"
-            )));
-        }
-    };
-    let exporter = exporter.map_err(|error| TraceError(error.to_string()))?;
-    let is_named = variable("OTEL_SERVICE_NAME").is_some()
-        || variable("OTEL_RESOURCE_ATTRIBUTES")
-            .is_some_and(|attributes| attributes.contains("service.name="));
-    let resource = if is_named {
-        Resource::builder()
-    } else {
-        Resource::builder().with_service_name(default_service_name)
-    };
-    let provider = SdkTracerProvider::builder()
-        .with_resource(resource.build())
-        .with_sampler(Sampler::AlwaysOn)
-        .with_span_processor(BatchSpanProcessor::builder(exporter, TokioCurrentThread).build())
-        .build();
-    let (ratio, follows_parent) = sampler()?;
+///
+/// Settings that cannot be followed are logged, and stop no server: an operator may inject them into every Pod.
+pub fn init(default_service_name: &'static str) {
+    let settings = settings::read(default_service_name);
+    let settings = settings.inspect_err(|problem| tracing::error!(problem, "traces will not be exported"));
+    let Ok(Some(Settings { provider, ratio, follows_parent })) = settings else { return };
     let unsampled = header(TraceId::from(fastrand::u128(1..)), SpanId::from(fastrand::u64(1..)), false);
     let _ = TRACING.set(Tracing {
         tracer: provider.tracer("verdict"),
@@ -94,7 +56,6 @@ pub fn init(default_service_name: &'static str) -> Result<(), TraceError> {
         follows_parent,
         unsampled,
     });
-    Ok(())
 }
 
 /// Sends the spans that are left, if the collector answers soon.
@@ -103,25 +64,6 @@ pub async fn shut_down() {
         let flush = tokio::task::spawn_blocking(|| provider.shutdown_with_timeout(FLUSH_LIMIT));
         let _ = tokio::time::timeout(FLUSH_LIMIT, flush).await;
     }
-}
-
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
-}
-
-fn sampler() -> Result<(f64, bool), TraceError> {
-    let name = variable("OTEL_TRACES_SAMPLER").unwrap_or_else(|| "parentbased_always_on".to_owned());
-    let ratio = match name.trim_start_matches("parentbased_") {
-        "always_on" => Some(1.0),
-        "always_off" => Some(0.0),
-        "traceidratio" => variable("OTEL_TRACES_SAMPLER_ARG").map_or(Some(1.0), |ratio| ratio.parse().ok()),
-        _ => return Err(TraceError(format!("unknown OTEL_TRACES_SAMPLER {name}"))),
-    };
-    let ratio = ratio.filter(|ratio| (0.0..=1.0).contains(ratio));
-    Ok((
-        ratio.ok_or_else(|| TraceError("OTEL_TRACES_SAMPLER_ARG must be from 0 to 1".to_owned()))?,
-        name.starts_with("parentbased_"),
-    ))
 }
 
 fn header(trace: TraceId, span: SpanId, sampled: bool) -> Option<HeaderValue> {
@@ -148,6 +90,7 @@ pub struct Span {
 impl Span {
     /// The span of a request that came with this `traceparent`.
     pub fn server(name: &'static str, traceparent: Option<&HeaderValue>, unsampled: UnsampledParent) -> Self {
+        let traceparent = traceparent.filter(|header| header.len() <= MAX_TRACEPARENT_BYTES);
         let Some(tracing) = TRACING.get() else {
             return Self { recording: None, inherited: traceparent.cloned() };
         };

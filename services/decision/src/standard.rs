@@ -1,0 +1,62 @@
+//! gRPC's own health and reflection services, which any caller with a certificate may use.
+
+use std::sync::Arc;
+
+use axum::body::Body;
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use tokio::sync::Semaphore;
+use tonic::Status;
+use tonic::service::Routes;
+use tonic_health::ServingStatus;
+use tower::Service as _;
+use verdict_proto::{FILE_DESCRIPTOR_SET, SERVICE_NAME};
+use verdict_runtime::lifecycle::Lifecycle;
+
+/// Their requests hold one name.
+const MAX_MESSAGE_BYTES: usize = 4 << 10;
+/// A reflection stream whose answers are not read can fill its whole HTTP/2 window with requests.
+const MAX_REFLECTION_STREAMS: usize = 32;
+
+pub struct Standard {
+    routes: Routes,
+    reflection_streams: Arc<Semaphore>,
+}
+
+impl Standard {
+    pub fn new(lifecycle: &Lifecycle) -> Result<Self, tonic_reflection::server::Error> {
+        let (reporter, health) = tonic_health::server::health_reporter();
+        let lifecycle = lifecycle.clone();
+        tokio::spawn(async move {
+            reporter.set_service_status(SERVICE_NAME, ServingStatus::Serving).await;
+            lifecycle.leaving().await;
+            for name in ["", SERVICE_NAME] {
+                reporter.set_service_status(name, ServingStatus::NotServing).await;
+            }
+        });
+        let reflection = || {
+            tonic_reflection::server::Builder::configure()
+                .register_encoded_file_descriptor_set(FILE_DESCRIPTOR_SET)
+                .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+        };
+        let routes = Routes::new(health.max_decoding_message_size(MAX_MESSAGE_BYTES))
+            .add_service(reflection().build_v1()?.max_decoding_message_size(MAX_MESSAGE_BYTES))
+            .add_service(reflection().build_v1alpha()?.max_decoding_message_size(MAX_MESSAGE_BYTES));
+        Ok(Self {
+            routes: routes.prepare(),
+            reflection_streams: Arc::new(Semaphore::new(MAX_REFLECTION_STREAMS)),
+        })
+    }
+
+    pub async fn answer(&self, request: http::Request<Incoming>) -> Result<http::Response<Body>, Status> {
+        let is_reflection = request.uri().path().starts_with("/grpc.reflection.");
+        let place = is_reflection.then(|| self.reflection_streams.clone().try_acquire_owned()).transpose();
+        let place = place.map_err(|_| Status::resource_exhausted("too many reflection streams are open"))?;
+        let holding_place = move |frame| {
+            let _ = &place;
+            frame
+        };
+        let Ok(answer) = self.routes.clone().call(request.map(|body| body.map_frame(holding_place))).await;
+        Ok(answer.map(Body::new))
+    }
+}

@@ -4,12 +4,12 @@ use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use axum::body::Body;
 use axum::response::IntoResponse;
-use http::header::CONNECTION;
-use http::{HeaderValue, StatusCode, Version};
+use http::header::{ALLOW, CONNECTION};
+use http::{HeaderValue, Method, StatusCode, Version};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
-use tower::ServiceExt;
 use verdict_cluster::Cluster;
 use verdict_runtime::lifecycle::Lifecycle;
 use verdict_runtime::server::{Handler, Peer, Protocol, Server};
@@ -79,24 +79,26 @@ pub fn start<D: Decider>(decider: D, settings: Settings, lifecycle: &Lifecycle) 
         }
     });
 
-    let route = axum::routing::post(webhook::handle::<D>).with_state::<()>(webhook);
     let state = lifecycle.clone();
     let server =
         Server { listener, tls: Some(tls), protocol: Protocol::Http, max_connections: MAX_CONNECTIONS };
     let handler_for = move |peer: Peer| -> Handler {
         let name = peer.certificate.as_ref().and_then(|certificate| certificate.common_name.as_ref());
         let is_welcome = client_names.is_empty() || name.is_some_and(|name| client_names.contains(name));
-        let shared = Arc::new((route.clone(), state.clone(), peer));
+        let shared = Arc::new((webhook.clone(), state.clone(), peer));
         Box::new(move |request| {
             let shared = shared.clone();
             Box::pin(async move {
-                let (route, lifecycle, peer) = &*shared;
+                let (webhook, lifecycle, peer) = &*shared;
                 if !is_welcome {
                     return Ok((StatusCode::FORBIDDEN, "this client certificate may not call the webhook\n")
                         .into_response());
                 }
+                if request.method() != Method::POST {
+                    return Ok((StatusCode::METHOD_NOT_ALLOWED, [(ALLOW, "POST")]).into_response());
+                }
                 let is_http1 = request.version() < Version::HTTP_2;
-                let mut response = route.clone().oneshot(request).await?;
+                let mut response = webhook::handle(webhook, request.map(Body::new)).await;
                 if is_http1
                     && (lifecycle.is_leaving()
                         || peer.is_crowded()

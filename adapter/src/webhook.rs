@@ -1,11 +1,9 @@
 //! One call of the webhook, from its body to its answer.
 
 use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 use axum::body::Body;
-use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures_util::FutureExt;
@@ -48,7 +46,7 @@ struct Call<'a> {
     version: Version,
 }
 
-pub async fn handle<D: Decider>(State(webhook): State<Arc<Webhook<D>>>, request: Request<Body>) -> Response {
+pub async fn handle<D: Decider>(webhook: &Webhook<D>, request: Request<Body>) -> Response {
     let started = Instant::now();
     let (head, body) = request.into_parts();
     let entry = Entry::from_path(head.uri.path());
@@ -261,7 +259,7 @@ mod tests {
                 outbox,
             };
             let request = Request::post("/validate/recovery/0123456789abcdef").body(review.into()).unwrap();
-            let answer = handle(State(Arc::new(webhook)), request).await.collect().await.unwrap().to_bytes();
+            let answer = handle(&webhook, request).await.collect().await.unwrap().to_bytes();
             let answer: serde_json::Value = serde_json::from_slice(&answer).unwrap();
             assert_eq!(
                 (&answer["response"]["uid"], &answer["response"]["allowed"]),

@@ -79,6 +79,29 @@ async fn a_slow_or_partitioned_network() {
 }
 
 #[tokio::test]
+async fn a_writer_cannot_make_a_distant_service_seem_unreachable() {
+    let site = Site::new(&cache_policy_set()).await;
+    let service = site.service(&[]).await;
+    let link = Link::to(service.endpoint.address).await;
+    let adapter = site.adapter("production", &[], &[&format!("--service=https://{}", link.address)]).await;
+    recovers(&adapter.endpoint).await;
+    link.weather.send_replace(Weather::Delayed(Duration::from_millis(300)));
+
+    let large = review(&cache_update(json!({ "engine": "x".repeat(8 << 20) })));
+    for (timeout, traceparent, body, code) in
+        [("1s", 55, denied_review(), 429), ("10s", 40_000, denied_review(), 403), ("4s", 55, large, 429)]
+    {
+        let request = http::Request::builder().method("POST").header("traceparent", "0".repeat(traceparent));
+        let mut connection = adapter.endpoint.connect(Http::One).await.unwrap();
+        let reply =
+            connection.send(request, &format!("{RECOVERY}?timeout={timeout}"), body.into()).await.unwrap();
+        let status = &reply.response()["status"];
+        assert_eq!(status["code"], code, "{timeout}: {reply:?}");
+        assert_eq!(status["details"]["retryAfterSeconds"] == 1, code == 429);
+    }
+}
+
+#[tokio::test]
 async fn a_replica_that_accepts_and_never_answers() {
     let site = Site::new(&cache_policy_set()).await;
     let replicas = [site.service(&[]).await, site.service(&[]).await];
@@ -139,9 +162,11 @@ async fn an_api_server_that_stalls_or_restarts() {
 }
 
 /// An API server with one Namespace, whose label changes in the part of history that `expire` makes it forget.
+/// If it `throttles`, it then ends the watch as usual and refuses each new one.
 async fn forgetful_api_server(
     expire: tokio::sync::watch::Receiver<bool>,
     gets: Arc<AtomicUsize>,
+    throttles: bool,
 ) -> SocketAddr {
     let listener = tokio::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.unwrap();
     let address = listener.local_addr().unwrap();
@@ -149,13 +174,17 @@ async fn forgetful_api_server(
         let (mut expire, is_expired) = (expire.clone(), *expire.borrow());
         let namespace = json!({ "metadata": { "name": "default", "labels": { "guarded": if is_expired { "yes" } else { "no" } } } });
         let whole = |json: Value| Full::new(Bytes::from(json.to_string())).boxed();
+        let is_watch = request.uri().query().is_some_and(|query| query.contains("watch=true"));
+        if is_watch && is_expired && throttles {
+            return std::future::ready(http::Response::builder().status(429).body(whole(json!({}))));
+        }
         let body = match request.uri().path() {
             "/api/v1" => whole(json!({ "resources": [{ "name": "namespaces", "kind": "Namespace" }] })),
-            "/api/v1/namespaces" if request.uri().query().is_some_and(|query| query.contains("watch=true")) => {
+            "/api/v1/namespaces" if is_watch => {
                 StreamBody::new(futures_util::stream::once(async move {
                     let _ = expire.wait_for(|now| *now != is_expired).await;
                     let gone = json!({ "type": "ERROR", "object": { "kind": "Status", "status": "Failure", "reason": "Expired", "code": 410 } });
-                    Ok(hyper::body::Frame::data(Bytes::from(format!("{gone}\n"))))
+                    Ok(hyper::body::Frame::data(Bytes::from(if throttles { String::new() } else { format!("{gone}\n") })))
                 }))
                 .boxed()
             }
@@ -182,8 +211,17 @@ async fn forgetful_api_server(
 
 #[tokio::test]
 async fn a_watch_that_ends_with_410() {
+    a_change_is_seen_though_the_watch_missed_it(false).await;
+}
+
+#[tokio::test]
+async fn a_watch_that_is_throttled() {
+    a_change_is_seen_though_the_watch_missed_it(true).await;
+}
+
+async fn a_change_is_seen_though_the_watch_missed_it(throttles: bool) {
     let ((expire, expired), gets) = (tokio::sync::watch::channel(false), Arc::new(AtomicUsize::new(0)));
-    let server = format!("http://{}", forgetful_api_server(expired, gets.clone()).await);
+    let server = format!("http://{}", forgetful_api_server(expired, gets.clone(), throttles).await);
     let policy =
         cache_policy("caches", "mutable: [spec.workers], namespaceSelector: {matchLabels: {guarded: 'yes'}}");
     let site = Site::new(&format!("{CACHE_CRD}{policy}")).await;
@@ -202,7 +240,7 @@ async fn a_watch_that_ends_with_410() {
     };
     watch_gives((200, 200)).await;
     expire.send_replace(true);
-    watch_gives((200, 403)).await;
+    if throttles { recovers(&standalone.endpoint).await } else { watch_gives((200, 403)).await }
 }
 
 #[tokio::test]
@@ -219,12 +257,28 @@ async fn a_collector_that_is_down() {
             403
         );
     }
+    adapter.logged(&["cannot export traces"]).await;
     let collector = Collector::start(port).await;
     eventually("spans arrive again", async || {
         recovers(&adapter.endpoint).await;
         holds(collector.spans().iter().any(|span| span.service == "verdict-service"), "none")
     })
     .await;
+}
+
+#[tokio::test]
+async fn a_tracing_setting_that_cannot_be_followed() {
+    let mut site = Site::new(&cache_policy_set()).await;
+    for (name, value) in [
+        ("OTEL_TRACES_SAMPLER", "parentbased_jaeger_remote"),
+        ("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json"),
+        ("OTEL_BSP_MAX_QUEUE_SIZE", "0"),
+    ] {
+        site.env = [Collector::env(free_port()), vec![(name.to_owned(), value.to_owned())]].concat();
+        let standalone = site.standalone(&[]).await;
+        standalone.logged(&["traces will not be exported", value]).await;
+        recovers(&standalone.endpoint).await;
+    }
 }
 
 #[tokio::test]

@@ -66,6 +66,65 @@ async fn one_change_from_two_clusters_is_diffed_once() {
 }
 
 #[tokio::test]
+async fn a_large_rollout_is_diffed_once_and_a_variant_of_it_anew() {
+    let site = Site::new(&cache_policy_set()).await;
+    let standalone = site.standalone(&[]).await;
+    let refused_fields = async |cluster: usize, changed: &str| {
+        let mut request = cache_update(json!({}));
+        for side in ["oldObject", "object"] {
+            request[side]["metadata"]["uid"] = "u".repeat(cluster).into();
+            request[side]["spec"]["options"] = (1000..3000).map(|key| (key.to_string(), "same")).collect();
+        }
+        request["object"]["spec"]["options"][changed] = "else".into();
+        let answer = standalone.endpoint.post("/validate", review(&request)).await.unwrap().response();
+        let causes = answer["status"]["details"]["causes"].as_array().unwrap();
+        causes.iter().map(|cause| cause["field"].clone()).collect::<Vec<_>>()
+    };
+    for changed in ["2000", "2001", "2000"] {
+        for cluster in 0..6 {
+            assert_eq!(refused_fields(cluster, changed).await, [format!("spec.options[{changed}]")]);
+        }
+    }
+    assert_eq!(standalone.metric("verdict_diff_cache_misses_total", &[]).await, 2.0);
+}
+
+#[tokio::test]
+async fn no_policy_reads_a_masked_copy_of_a_secret_as_text() {
+    let head =
+        "apiVersion: admissionregistration.k8s.io/v1\nmetadata: {name: p}\nkind: ValidatingAdmissionPolicy";
+    let site = Site::new(&format!(
+        r#"{head}
+spec:
+  matchConstraints: {{resourceRules: [{{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [secrets]}}]}}
+  validations:
+    - expression: object.metadata.annotations.all(key, !object.metadata.annotations[key].contains("hunter2"))
+      messageExpression: object.metadata.annotations.map(key, object.metadata.annotations[key]).join()
+---
+{head}Binding
+spec: {{policyName: p, validationActions: [Deny]}}"#
+    ))
+    .await;
+    let service = site.service(&[]).await;
+    let masking = site.adapter("production", &[&service], &[]).await;
+    let sending = site.adapter("production", &[&service], &["--send-secret-values"]).await;
+    for key in verdict_value::COPIES {
+        let body = review(&json!({
+            "resource": { "version": "v1", "resource": "secrets" }, "operation": "CREATE", "name": key,
+            "object": { "kind": "Secret", "metadata": { "annotations": { key: "hunter2" } } },
+        }));
+        for (adapter, expected) in [(&masking, "--send-secret-values"), (&sending, "hunter2")] {
+            let reply = adapter.endpoint.post("/validate", body.clone()).await.unwrap();
+            assert!(!reply.is_allowed() && reply.text().contains(expected), "{reply:?}");
+        }
+    }
+    // What the policy quotes is for the writer alone.
+    for server in [&service, &sending] {
+        server.logged(&[verdict_value::COPIES[2], "denied"]).await;
+        assert!(!server.process.log().contains("hunter2"));
+    }
+}
+
+#[tokio::test]
 async fn controllers_call_validate_update_and_diff() {
     let site = Site::new(&cache_policy_set()).await;
     let service = site.service(&[]).await;
@@ -153,6 +212,7 @@ async fn past_a_bound_the_service_refuses_or_counts() {
     };
     for (facts, cause) in [
         (vec![schema("{}".to_owned()); proto::MAX_FACTS + 1], "more than 2048 facts"),
+        (vec![proto::Fact::default(); 500_000], "too many fields"),
         (vec![schema(" ".repeat(5 << 20))], "schema is larger than 4 MiB"),
     ] {
         let status = ask(json!({}), facts).await.unwrap_err();

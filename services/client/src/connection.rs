@@ -88,10 +88,10 @@ impl Connection {
         if let Err(status) = probe(&sender, &target.origin).await {
             let closed =
                 tokio::time::timeout(Duration::from_millis(50), &mut driver).await.ok().and_then(Result::ok);
-            return Err(closed
-                .filter(|cause| cause != CLOSED)
-                .unwrap_or_else(|| status.message().to_owned())
-                .into());
+            let cause = closed.filter(|cause| cause != CLOSED).unwrap_or_else(|| status.message().to_owned());
+            let wanted =
+                if target.tls.is_some() { "a cluster's certificate from its own CA" } else { "https" };
+            return Err(format!("{cause} (does the service want {wanted}?)").into());
         }
         Ok((sender, driver))
     }

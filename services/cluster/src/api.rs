@@ -93,7 +93,7 @@ pub struct Target<'a> {
 impl Target<'_> {
     /// The API group, which is empty for the core group.
     pub fn group(&self) -> &str {
-        self.api_version.split_once('/').map_or("", |(group, _)| group)
+        verdict_value::names::group_version(self.api_version).0
     }
 
     /// Each part is escaped, as some come from the request under review.

@@ -45,7 +45,7 @@ impl Resource {
 
     /// Its group and version.
     pub fn group_version(&self) -> (&str, &str) {
-        self.api_version.split_once('/').unwrap_or(("", &self.api_version))
+        verdict_value::names::group_version(&self.api_version)
     }
 
     /// The JSON of an item of a list, with the `apiVersion` and `kind` that items of built-in lists lack.

@@ -70,8 +70,7 @@ impl Cluster {
     async fn some_service_account(&self) -> Result<(String, String), ApiError> {
         let user = self.who_am_i().await?;
         let user = Document::parse(&user)?;
-        let account = user.root().str_at(&["username"]).strip_prefix("system:serviceaccount:");
-        if let Some((namespace, name)) = account.and_then(|account| account.split_once(':')) {
+        if let Some((namespace, name)) = verdict_value::names::account_of(user.root().str_at(&["username"])) {
             return Ok((namespace.to_owned(), name.to_owned()));
         }
         let target = Target { api_version: "v1", plural: "serviceaccounts", ..Target::default() };

@@ -2,13 +2,13 @@
 
 use serde::Serialize;
 use verdict_engine::load::Manifest;
-use verdict_engine::path::{Pattern, Segment};
+use verdict_engine::path::Pattern;
 use verdict_proto::{Decision, Violation};
-use verdict_value::Value;
 use verdict_value::text::printable;
 
-use crate::judge::{Question, exit_of};
 use crate::manifests::{Identity, admission_request};
+use crate::outcome::exit_of;
+use crate::question::Question;
 use crate::terminal::{BAD, DOUBTFUL, Exit, FAINT, GOOD, MAX_SHOWN_LINE_BYTES, Out, STRONG, paint};
 
 #[derive(Default)]
@@ -76,7 +76,7 @@ impl<'a> Checked<'a> {
         let root = manifest.root();
         let object = admission_request(root)
             .and_then(|request| request.at(&["object"]).or(request.at(&["oldObject"])));
-        let value = field.parse::<Pattern>().map_or(root, |path| locate(&path, object.unwrap_or(root)));
+        let value = field.parse::<Pattern>().map_or(root, |path| path.locate(object.unwrap_or(root)));
         Some((manifest, manifest.offset_of(value)))
     }
 
@@ -201,19 +201,6 @@ impl<'a> Checked<'a> {
             explain: self.explained.iter().map(|(policy, outcome)| Explained { policy, outcome }).collect(),
         });
     }
-}
-
-/// A manifest may leave out a key that the path has by default, such as a port's protocol.
-fn locate<'a>(path: &Pattern, mut value: Value<'a>) -> Value<'a> {
-    for segment in path.segments() {
-        let by_first_key = || match segment {
-            Segment::Keys(keys) => Segment::Keys(keys.get(..1)?.to_vec()).step(value),
-            _ => None,
-        };
-        let Some(next) = segment.step(value).or_else(by_first_key) else { break };
-        value = next;
-    }
-    value
 }
 
 #[derive(Serialize)]

@@ -6,25 +6,21 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
-use bytes::Bytes;
 use futures_util::future::join_all;
 use tonic::Status;
-use verdict_adapter::masking::{is_about_secrets, mask};
+use verdict_adapter::masking::is_about_secrets;
 use verdict_client::{Call, Client};
 use verdict_decision::{Offline, files};
 use verdict_engine::load::{LoadError, Problem};
 use verdict_engine::schema::Catalog;
 use verdict_engine::{Operation, PolicySet, Rule};
 use verdict_proto::fact::Answer;
-use verdict_proto::validate_request::Operation as Objects;
-use verdict_proto::{
-    Decision, Fact, Facts, MAX_FACTS, MAX_ROUNDS, Need, Part, ValidateAdmittedRequest, ValidateRequest, need,
-};
+use verdict_proto::{Decision, Fact, Facts, MAX_FACTS, MAX_ROUNDS, Need, need};
 use verdict_value::Document;
 
 use crate::lookups::Lookups;
 use crate::problems;
-use crate::terminal::Exit;
+use crate::question::{Question, masked};
 
 pub const DEFAULT_CLUSTER: &str = "default";
 
@@ -47,13 +43,6 @@ pub fn load(paths: &[PathBuf]) -> Result<Arc<PolicySet>, LoadError> {
     let loaded = files::load(paths)?;
     loaded.warnings.iter().for_each(problems::warn);
     Ok(Arc::new(loaded.set))
-}
-
-/// What is put to a [`Judge`]. Once it is decided, it holds the facts that it was decided on.
-#[expect(clippy::large_enum_variant, reason = "the large variant is the usual one")]
-pub enum Question {
-    Admission(ValidateRequest),
-    Ownership(ValidateAdmittedRequest),
 }
 
 /// The policies of one cluster, in this process or in a service.
@@ -92,7 +81,7 @@ impl Judge {
             return Ok(None);
         }
         let client = Client::new(&args.service, args.client_tls_dir.as_deref())
-            .context("cannot use --service with --client-tls-dir")?;
+            .context("cannot set up the client of --service")?;
         let first = async { client.watch_plan().await?.message().await };
         let first =
             tokio::time::timeout_at(Call::default().deadline + std::time::Duration::from_secs(1), first)
@@ -206,77 +195,5 @@ async fn meet(need: &Need, lookups: &Lookups<'_>) -> Answer {
             Answer::Failed("they stay on this machine without --send-secret-values".to_owned())
         }
         _ => lookups.answer(need).await,
-    }
-}
-
-fn masked(json: &Bytes) -> Result<Bytes, Status> {
-    mask(json).map_err(|error| Status::invalid_argument(format!("a Secret is not valid JSON: {error}")))
-}
-
-impl Question {
-    fn facts(&mut self) -> &mut Facts {
-        match self {
-            Self::Admission(request) => request.facts.get_or_insert_default(),
-            Self::Ownership(request) => request.facts.get_or_insert_default(),
-        }
-    }
-
-    /// The JSON of its objects, the one that is judged last.
-    pub fn objects(&mut self) -> Vec<&mut Bytes> {
-        match self {
-            Self::Ownership(request) => vec![&mut request.desired, &mut request.admitted],
-            Self::Admission(request) => match &mut request.operation {
-                Some(Objects::Create(create)) => vec![&mut create.object],
-                Some(Objects::Update(update)) => vec![&mut update.old_object, &mut update.object],
-                Some(Objects::Delete(delete)) => vec![&mut delete.old_object],
-                Some(Objects::Connect(connect)) => vec![&mut connect.object],
-                None => Vec::new(),
-            },
-        }
-    }
-
-    pub fn is_about_secret(&mut self) -> bool {
-        let is_secret = |json: &&mut Bytes| {
-            Document::outline(json, 1).is_ok_and(|object| object.root().str_at(&["kind"]) == "Secret")
-        };
-        let is_secrets = |resource: &verdict_proto::GroupVersionResource| {
-            resource.group.is_empty() && resource.resource == "secrets"
-        };
-        matches!(self, Self::Admission(request) if request.resource.as_ref().is_some_and(is_secrets))
-            || self.objects().iter().any(is_secret)
-    }
-
-    fn mask_secrets(&mut self) -> Result<(), Status> {
-        if self.is_about_secret() {
-            for json in self.objects() {
-                *json = masked(json)?;
-            }
-            self.omit_secret_values();
-        }
-        Ok(())
-    }
-
-    fn omit_secret_values(&mut self) {
-        if let Self::Admission(request) = self {
-            request.omitted = vec![Part::SecretValues.into()];
-        }
-    }
-}
-
-/// The denial with which the webhook meets a request that it cannot judge.
-pub fn refusal(status: &Status) -> Decision {
-    let (code, reason) = match status.code() {
-        tonic::Code::InvalidArgument => (400, "BadRequest"),
-        _ => (500, "InternalError"),
-    };
-    Decision { code, reason: reason.to_owned(), message: status.message().to_owned(), ..Decision::default() }
-}
-
-/// A denial that no policy's rules gave is an error: it says nothing about the object.
-pub fn exit_of(decision: &Decision) -> Exit {
-    match decision.code {
-        _ if decision.allowed => Exit::Yes,
-        400 | 500 => Exit::Error,
-        _ => Exit::No,
     }
 }

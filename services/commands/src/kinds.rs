@@ -4,8 +4,7 @@ use verdict_engine::schema::{Catalog, ResourceType, Schema};
 use verdict_engine::{PolicySet, Rule, nearest};
 use verdict_proto::{GroupVersionKind, GroupVersionResource};
 use verdict_value::Value;
-
-use crate::manifests::group_version;
+use verdict_value::names::group_version;
 
 /// What the API server knows about a kind.
 #[derive(Clone)]

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use verdict_decision::files::{self, Listed};
 use verdict_engine::load::{LoadError, Manifest, Problem};
+use verdict_value::names::group_version;
 use verdict_value::text::printable;
 use verdict_value::{Kind, Value};
 
@@ -85,11 +86,6 @@ pub fn admission_request(document: Value<'_>) -> Option<Value<'_>> {
         "" => document.get("operation").and(document.get("resource")).map(|_| document),
         _ => None,
     }
-}
-
-/// The group and the version of an `apiVersion`.
-pub fn group_version(api_version: &str) -> (&str, &str) {
-    api_version.rsplit_once('/').unwrap_or(("", api_version))
 }
 
 /// What makes two manifests the same object.

@@ -1,6 +1,7 @@
 //! Showing errors and warnings, with the line of the file where that is safe.
 
 use std::io;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use miette::{
     GraphicalReportHandler, LabeledSpan, MietteDiagnostic, MietteError, MietteSpanContents, Severity,
@@ -11,7 +12,14 @@ use verdict_value::text::printable;
 
 use crate::terminal::{BAD, DOUBTFUL, MAX_SHOWN_LINE_BYTES, aside, paint};
 
+static HAS_WARNED: AtomicBool = AtomicBool::new(false);
+
+pub fn has_warned() -> bool {
+    HAS_WARNED.load(Relaxed)
+}
+
 pub fn warn(problem: &Problem) {
+    HAS_WARNED.store(true, Relaxed);
     show(problem, Severity::Warning);
 }
 

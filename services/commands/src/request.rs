@@ -5,6 +5,7 @@ use tonic::Status;
 use verdict_proto::validate_request::Operation;
 use verdict_proto::{UserInfo, ValidateRequest};
 use verdict_value::Value;
+use verdict_value::names::{account_groups, account_of};
 
 use crate::kinds::Type;
 
@@ -15,9 +16,8 @@ pub const NOBODY: &str = "verdict:nobody";
 pub fn user(name: &str, groups: &[String]) -> UserInfo {
     const EVERYONE: &str = "system:authenticated";
     let mut groups = groups.to_vec();
-    let account = name.strip_prefix("system:serviceaccount:").and_then(|rest| rest.split_once(':'));
-    if let Some((namespace, _)) = account.filter(|_| groups.is_empty()) {
-        groups = vec!["system:serviceaccounts".to_owned(), format!("system:serviceaccounts:{namespace}")];
+    if let Some((namespace, _)) = account_of(name).filter(|_| groups.is_empty()) {
+        groups = account_groups(namespace).into();
     }
     if !groups.iter().any(|group| group == EVERYONE) {
         groups.push(EVERYONE.to_owned());

@@ -123,7 +123,7 @@ struct Unsent {
 impl Unsent {
     /// With tonic's buffer, of which a small answer is a part, and the state of its stream.
     fn weight(data: &Bytes) -> usize {
-        data.len() + (10 << 10)
+        data.len() + (2 << 10)
     }
 }
 

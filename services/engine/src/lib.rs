@@ -19,7 +19,6 @@ mod facts;
 mod index;
 mod kinds;
 pub mod load;
-mod names;
 pub mod path;
 pub mod plan;
 mod policy;
@@ -28,6 +27,7 @@ mod route;
 pub mod schema;
 mod selector;
 mod set;
+mod spelling;
 
 pub use decide::{Input, Outcome, RequestError, Selection, decide, explain};
 pub use decision::{
@@ -36,9 +36,9 @@ pub use decision::{
 pub use facts::{Answer, Facts, Need, Part};
 pub use kinds::federated_quota::{QUOTA_KIND, QUOTA_RESOURCE, default_quota_policy};
 pub use kinds::update::UpdateRules;
-pub use names::nearest;
 pub use policy::{Action, FailurePolicy, Policy, PolicyKind, Reason};
 pub use request::{KindName, Operation, Request, ResourceName, User};
 pub use route::{MatchPolicy, Rule, RuleScope, Wanted};
 pub use selector::{Operator, Requirement, Selector};
 pub use set::{PolicySet, View};
+pub use spelling::nearest;

@@ -57,14 +57,18 @@ impl Pattern {
         Self::from_segments(names.iter().map(|&name| Segment::Name(name.to_owned())).collect())
     }
 
-    /// The value at a concrete path, or the deepest one on the way there, and whether it is the former.
-    pub fn locate<'a>(&self, root: Value<'a>) -> (Value<'a>, bool) {
-        let mut value = root;
+    /// The value at a concrete path, or the deepest one on the way there.
+    pub fn locate<'a>(&self, mut value: Value<'a>) -> Value<'a> {
         for segment in &self.segments {
-            let Some(next) = segment.step(value) else { return (value, false) };
+            // A manifest may leave out a key that the path has by default, such as a port's protocol.
+            let by_first_key = || match segment {
+                Segment::Keys(keys) => Segment::Keys(keys.get(..1)?.to_vec()).step(value),
+                _ => None,
+            };
+            let Some(next) = segment.step(value).or_else(by_first_key) else { break };
             value = next;
         }
-        (value, true)
+        value
     }
 }
 
@@ -229,12 +233,14 @@ fn parse_bracket(inside: &str) -> Result<(Segment, &str), &'static str> {
             }
             '=' if key.is_none() && !word.is_empty() => key = Some(std::mem::take(&mut word)),
             '=' => return Err(BAD_KEYS),
+            ',' | ']' if matches!(word.as_bytes(), [b'"', .., b'"'] | [b'\'', .., b'\'']) => {
+                return Err("write what is in brackets without quotes");
+            }
             ']' if key.is_none() && keys.is_empty() => {
-                return match word.as_bytes() {
-                    [] => Err("brackets are empty; write [*] for every item"),
-                    [b'"', .., b'"'] | [b'\'', .., b'\''] => Err("write a key in brackets without quotes"),
-                    _ => Ok((Segment::Name(word), chars.as_str())),
-                };
+                if word.is_empty() {
+                    return Err("brackets are empty; write [*] for every item");
+                }
+                return Ok((Segment::Name(word), chars.as_str()));
             }
             end @ (',' | ']') => {
                 keys.push((key.take().ok_or(BAD_KEYS)?, std::mem::take(&mut word)));

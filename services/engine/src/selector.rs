@@ -7,8 +7,7 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use verdict_value::Value;
-
-use crate::names::{is_label_value, is_qualified_name};
+use verdict_value::names::{is_label_value, is_qualified_name};
 
 /// The label that the API server puts on every Namespace.
 pub const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";

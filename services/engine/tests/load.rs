@@ -36,6 +36,20 @@ fn points_at_the_line_of_each_mistake() {
             7,
             "did you mean spec.containers[*].image?",
         ),
+        ("  resources: [pods]\n  immutable: []", 7, "did you mean guard?"),
+        ("  resources: [configmaps]", 5, "guard is [spec] unless"),
+        ("  resources: [pods]\n  guard: [spec.containers[*].image]", 7, "has brackets in quotes"),
+        ("  resources: [pods]\n  guard: ['spec.containers[name=\"a\"]']", 7, "without quotes"),
+        (
+            "  resources: [pods]\n  guard: ['spec.containers[app].image']",
+            7,
+            "did you mean spec.containers[name=app].image?",
+        ),
+        (
+            "  resources: [cronjobs.batch]\n  guard: ['spec.containers[*].image']",
+            7,
+            "did you mean spec.jobTemplate.spec.template.spec.containers[*].image?",
+        ),
         ("  resources: [pods]\n  version: v2", 7, "not served in that version"),
         (
             "  resources: [horizontalpodautoscalers.autoscaling]\n  guard: [spec.metrics]",
@@ -74,10 +88,41 @@ fn refuses_a_set_that_would_quietly_lose_a_policy() {
         (good.repeat(2), "a second UpdatePolicy"),
         (good.replace("UpdatePolicy", "UpdatePolicie"), "did you mean UpdatePolicy?"),
         (good.replace("verdict.dev/v1", "v1"), "must have apiVersion: verdict.dev/v1"),
+        (owning("spec.containers[name=$MAIN]"), "other than $main"),
         (good.clone() + "mutable: []", "unknown field `mutable`"),
     ] {
         let error = try_load(&text).unwrap_err();
         assert!(error.contains(expected), "{error}");
+    }
+}
+
+fn stock(group: &str, resource: &str) -> String {
+    let head =
+        "apiVersion: admissionregistration.k8s.io/v1\nmetadata: {name: p}\nkind: ValidatingAdmissionPolicy";
+    let rule = format!(
+        "{{apiGroups: ['{group}'], apiVersions: [v1], operations: [CREATE], resources: [{resource}]}}"
+    );
+    format!(
+        "{head}\nspec: {{matchConstraints: {{resourceRules: [{rule}]}}, validations: [{{expression: 'true'}}]}}\n\
+         ---\n{head}Binding\nspec: {{policyName: p, validationActions: [Deny]}}"
+    )
+}
+
+fn owning(path: &str) -> String {
+    format!(
+        "{{apiVersion: verdict.dev/v1, kind: OwnershipPolicy, metadata: {{name: p}}, spec: {{rules: [{{kinds: [Pod], owned: ['{path}']}}]}}}}"
+    )
+}
+
+#[test]
+fn does_not_warn_of_what_works() {
+    for text in [
+        stock("apps", "deployments"),
+        stock("example.com", "services"),
+        owning("spec.containers[0].command"),
+        owning("spec.containers[image=a]"),
+    ] {
+        assert!(try_load(&text).unwrap().warnings.is_empty(), "{text}");
     }
 }
 
@@ -89,6 +134,14 @@ fn warns_of_what_may_be_meant() {
             "no policy uses this Service",
         ),
         (policy("p", "resources: [pods], mutable: [spec.fieldOfNextYear]"), "newer than 1.34"),
+        (policy("p", "resources: [pods], guard: [spec.os], mutable: [spec]"), "spec.os is not guarded"),
+        (policy("p", "resources: [pods], mutable: [metadata.labels]"), "outside the guard"),
+        (policy("p", "resources: [pods], exemptions: [{reason: r, users: ['ci-*']}]"), "no wildcard"),
+        (policy("p", "resources: [networkpolicies.k8s.io]"), "networkpolicies.networking.k8s.io"),
+        (stock("apps", "Deployment"), r#"["apps"] and resources: [deployments]"#),
+        (stock("", "deployments"), r#"["apps"] and resources: [deployments]"#),
+        (owning("spec.containers[nam=$main].command"), "did you mean spec.containers[name=$main].command?"),
+        (owning("spec.containers[name=$main].comand"), "did you mean spec.containers[name=$main].command?"),
         (policy("p", "resources: [gadget.example.com]"), "gadgets.example.com"),
         (
             policy("p", "resources: [pods], clusterSelector: {matchLabels: {env: prod}}"),

@@ -7,6 +7,7 @@ mod copies;
 mod decimal;
 mod duration;
 mod json;
+pub mod names;
 mod quantity;
 pub mod text;
 pub mod yaml;

@@ -85,7 +85,7 @@ fn to_duration<'a>(context: &mut Context<'a>, arguments: &[Val<'a>]) -> Res<'a> 
     match *arguments {
         [value @ Val::Duration(_)] => Ok(value),
         [Val::Int(_)] => Err(Fault::Error(&"type conversion error from 'int' to 'google.protobuf.Duration'")),
-        _ => time::parse_duration(text_to_parse(context, arguments)?)
+        _ => verdict_value::parse_duration(text_to_parse(context, arguments)?)
             .map(Val::Duration)
             .ok_or(Fault::Error(&"type conversion error from 'string' to 'google.protobuf.Duration'")),
     }

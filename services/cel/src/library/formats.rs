@@ -2,6 +2,7 @@
 
 use base64::Engine;
 use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
+use verdict_value::names::{is_label, is_labels, is_name};
 
 use super::{Cost, Function, Library, cost, time, url};
 use crate::context::{Context, Res};
@@ -94,11 +95,11 @@ impl Format {
         let named =
             |most_bytes, valid, problem| [too_long(text, most_bytes), unless(valid, problem)].concat();
         match self {
-            Self::Dns1123Label if is_subdomain(text) => {
+            Self::Dns1123Label if is_labels(text) => {
                 named(LABEL_BYTES, is_label(text), "must not contain dots")
             }
             Self::Dns1123Label => named(LABEL_BYTES, false, NOT_LABEL),
-            Self::Dns1123Subdomain => named(SUBDOMAIN_BYTES, is_subdomain(text), NOT_SUBDOMAIN),
+            Self::Dns1123Subdomain => named(SUBDOMAIN_BYTES, is_labels(text), NOT_SUBDOMAIN),
             Self::Dns1035Label => {
                 let starts_with_letter = text.starts_with(|first: char| first.is_ascii_lowercase());
                 named(LABEL_BYTES, starts_with_letter && is_label(text), NOT_1035_LABEL)
@@ -165,21 +166,6 @@ fn qualified_name_problems(text: &str) -> Vec<String> {
     of_name.extend((!is_name(name)).then(|| NOT_NAME.to_owned()));
     let of_prefix = of_prefix.iter().map(|problem| format!("prefix part {problem}"));
     of_prefix.chain(of_name.iter().map(|problem| format!("name part {problem}"))).collect()
-}
-
-fn is_label(text: &str) -> bool {
-    is_name(text) && !text.bytes().any(|byte| byte.is_ascii_uppercase() || b"_.".contains(&byte))
-}
-
-fn is_subdomain(text: &str) -> bool {
-    text.split('.').all(is_label)
-}
-
-fn is_name(text: &str) -> bool {
-    let is_edge = |character: char| character.is_ascii_alphanumeric();
-    text.starts_with(is_edge)
-        && text.ends_with(is_edge)
-        && text.chars().all(|inner| is_edge(inner) || "-_.".contains(inner))
 }
 
 /// Each of the four dashes may be left out.

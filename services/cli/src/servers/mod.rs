@@ -58,7 +58,7 @@ pub fn serve(args: ServeArgs) -> anyhow::Result<()> {
 pub fn adapter(args: AdapterArgs) -> anyhow::Result<()> {
     run("verdict-adapter", &args.process, async |lifecycle| {
         let client = Client::new(&args.service, args.client_tls_dir.as_deref())
-            .context("cannot use --service with --client-tls-dir")?;
+            .context("cannot set up the client of --service")?;
         start_adapter(client, args.webhook, args.send_secret_values, lifecycle).await
     })
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
-use verdict_cluster::{ApiError, Cluster, Resource};
+use verdict_cluster::{ApiError, Cluster, Resource, Target};
 use verdict_engine::PolicySet;
 use verdict_proto::{GroupVersionKind, GroupVersionResource};
 use verdict_value::Document;
@@ -17,11 +17,13 @@ use verdict_value::text::printable;
 
 use crate::checked::Checked;
 use crate::inventory::Inventory;
-use crate::judge::{self, DEFAULT_CLUSTER, Judge, Question, exit_of};
+use crate::judge::{self, DEFAULT_CLUSTER, Judge};
 use crate::kinds::{Kinds, Type};
 use crate::lookups::Lookups;
 use crate::manifests::Identity;
+use crate::outcome::{exit_of, refusal};
 use crate::problems;
+use crate::question::Question;
 use crate::request;
 use crate::terminal::{self, Exit, Format, Out};
 use pages::Pages;
@@ -140,6 +142,11 @@ impl Audit<'_> {
         let kinds = Kinds::new([], Some(self.set), &[]);
         let lookups = Lookups::new(Inventory::new([], &kinds, None, true), Some(cluster));
         let scope = Scope::new(judge.local().into_iter().flat_map(|local| local.policies()));
+        if let Some(name) = &self.args.namespace {
+            let target = Target { api_version: "v1", plural: "namespaces", name, ..Target::default() };
+            // One who may not read Namespaces can still audit their own.
+            ensure!(!matches!(cluster.api().get(&target).await, Ok(None)), "there is no namespace {name}");
+        }
         self.summary.begin(context, &scope);
         let site = Site { context, cluster, judge: &judge, lookups, scope };
         for versions in cluster.api_versions().await? {
@@ -185,7 +192,7 @@ impl Audit<'_> {
                 let object = Document::outline(json.as_bytes(), 2)?;
                 let mut question = Question::Admission(request::write(&of, None, Some(object.root()), &user));
                 let decided = site.judge.decide(&mut question, &site.lookups).await;
-                let decision = site.scope.restrict(decided.unwrap_or_else(|status| judge::refusal(&status)));
+                let decision = site.scope.restrict(decided.unwrap_or_else(|status| refusal(&status)));
                 self.report(&Checked {
                     context: Some(site.context),
                     decision,

@@ -4,8 +4,7 @@ use anyhow::anyhow;
 use verdict_cluster::{Cluster, Resource};
 use verdict_engine::{Operation, Policy, PolicyKind, Rule};
 use verdict_proto::Decision;
-
-use crate::manifests::group_version;
+use verdict_value::names::group_version;
 
 pub struct Scope<'a> {
     pub judged: Vec<&'a Policy>,

@@ -6,7 +6,7 @@ use verdict_proto::{Decision, Violation};
 use verdict_value::text::printable;
 
 use super::scope::Scope;
-use crate::judge::exit_of;
+use crate::outcome::exit_of;
 use crate::terminal::{DOUBTFUL, STRONG, count, paint};
 
 const HEADINGS: [&str; 7] = ["CONTEXT", "POLICY", "OBJECTS", "DENIED", "WARNED", "AUDITED", "ERRORS"];

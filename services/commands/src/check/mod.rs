@@ -17,6 +17,7 @@ use crate::judge::{self, DEFAULT_CLUSTER, Judge, ServiceArgs};
 use crate::kinds::Kinds;
 use crate::lookups::Lookups;
 use crate::manifests::{self, Pairs};
+use crate::problems;
 use crate::request;
 use crate::terminal::{self, Exit, Out, count};
 use report::{Format, Report};
@@ -112,6 +113,9 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
                 terminal::aside(
                     "warning: --cluster has no effect: a service goes by the caller's certificate",
                 );
+            }
+            if set.is_some() {
+                terminal::aside("warning: the service's policies judge; --policies gives only its CRDs");
             }
             service
         }
@@ -210,5 +214,5 @@ fn loaded(args: &Args, policies: Option<usize>, revision: &str) -> anyhow::Resul
     } else {
         terminal::aside(line)
     }
-    out.finish().map(|()| Exit::Yes)
+    out.finish().map(|()| if args.fail_on_warnings && problems::has_warned() { Exit::No } else { Exit::Yes })
 }

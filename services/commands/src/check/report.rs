@@ -2,7 +2,7 @@
 
 use super::sarif::Sarif;
 use crate::checked::Checked;
-use crate::judge::exit_of;
+use crate::outcome::exit_of;
 use crate::problems;
 use crate::terminal::{Exit, Out};
 

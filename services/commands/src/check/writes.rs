@@ -12,10 +12,12 @@ use super::Args;
 use super::live::{self, DryRun};
 use crate::apply::{self, Json, Server};
 use crate::checked::Checked;
-use crate::judge::{Judge, Question, refusal};
+use crate::judge::Judge;
 use crate::kinds::{Kinds, Type};
 use crate::lookups::Lookups;
 use crate::manifests::{Identity, admission_request};
+use crate::outcome::refusal;
+use crate::question::Question;
 use crate::request;
 
 #[derive(Clone, Copy)]
@@ -88,7 +90,12 @@ impl Checker<'_> {
                             Err(failure) => {
                                 checked.notes.push(format!(
                                     "{}, so the manifest was judged without a dry run",
-                                    failure.message
+                                    failure
+                                        .message
+                                        .lines()
+                                        .next()
+                                        .unwrap_or_default()
+                                        .trim_end_matches(['.', ':'])
                                 ));
                                 refused = Some(failure).filter(|failure| !failure.allowed);
                                 self.apply(&of, stored.as_ref().map(Document::root), new, &mut checked.notes)?

@@ -9,7 +9,7 @@ use anyhow::ensure;
 use verdict_decision::files;
 use verdict_engine::UpdateRules;
 use verdict_engine::diff::{Comparison, Diff};
-use verdict_engine::load::{LoadError, Manifest};
+use verdict_engine::load::{LoadError, Manifest, Problem};
 use verdict_engine::path::Pattern;
 use verdict_value::COPIES;
 use verdict_value::{Kind, Value};
@@ -17,6 +17,7 @@ use verdict_value::{Kind, Value};
 use crate::apply::{Json, Server, is_stored};
 use crate::kinds::Kinds;
 use crate::manifests::{self, Identity, Pairs};
+use crate::problems;
 use crate::terminal::{self, Exit, Format, Out};
 
 /// More than anyone reads. The rest are counted.
@@ -108,7 +109,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     // A tool's copy of the object only repeats the other changes.
     let copies = COPIES.map(|name| Pattern::of_names(&["metadata", "annotations", name]));
     let scope = UpdateRules {
-        guard: args.only,
+        guard: args.only.clone(),
         mutable: [&args.ignore[..], &copies].concat(),
         ..UpdateRules::default()
     }
@@ -116,6 +117,8 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
 
     let (mut out, mut exit) = (Out::new(), Exit::Yes);
     let mut undescribed = std::collections::BTreeSet::new();
+    // The paths of --only that no object compared so far can have.
+    let mut lacking: Option<Vec<&Pattern>> = None;
     let sides = pairs
         .into_iter()
         .map(|(old, new)| (old, Some(new)))
@@ -129,6 +132,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         };
         if let Some((old, new)) = compared.old.zip(compared.new) {
             let of = kinds.of(new);
+            lacking.get_or_insert_with(|| args.only.iter().collect()).retain(|path| of.schema().lacks(path));
             let preview_bytes = if is_secret(old) || is_secret(new) { 0 } else { usize::MAX };
             let namespace = Identity::of(old).namespace.max(Identity::of(new).namespace);
             let [old, new] =
@@ -149,6 +153,9 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         }
     }
     out.finish()?;
+    for path in lacking.unwrap_or_default() {
+        problems::warn(&Problem::new(format!("--only {path}: these objects have no such field")));
+    }
     for kind in undescribed {
         let kind = verdict_value::text::printable(&kind);
         terminal::aside(format_args!(

@@ -7,7 +7,7 @@ use verdict_engine::load::Problem;
 use verdict_proto::Decision;
 
 use super::case::Case;
-use crate::judge::exit_of;
+use crate::outcome::exit_of;
 use crate::terminal::Exit;
 
 /// One member in which they differ.

@@ -8,9 +8,9 @@ use verdict_value::{Document, JsonError, Kind, Value};
 
 use super::case::Case;
 use crate::apply::{Json, Server};
-use crate::judge::Question;
 use crate::kinds::{Kinds, Type};
 use crate::manifests::Identity;
+use crate::question::Question;
 use crate::request;
 
 pub const NAMESPACE: &str = "default";
@@ -189,7 +189,7 @@ fn name_resource(
 
 fn scale_of(of: &Type<'_>, object: Value<'_>) -> Option<Json> {
     let replicas = match of.known {
-        Some(known) => known.replicas_path.locate(object).0.as_i64(),
+        Some(known) => known.replicas_path.locate(object).as_i64(),
         None => object.at(&["spec", "replicas"]).and_then(Value::as_i64),
     };
     let Identity { namespace, name, .. } = Identity::of(object);

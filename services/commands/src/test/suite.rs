@@ -14,10 +14,12 @@ use verdict_value::Document;
 use super::case::Case;
 use super::{Args, expect, question};
 use crate::inventory::Inventory;
-use crate::judge::{self, DEFAULT_CLUSTER, Judge, Question};
+use crate::judge::{DEFAULT_CLUSTER, Judge};
 use crate::kinds::Kinds;
 use crate::lookups::Lookups;
 use crate::manifests::{self, admission_request};
+use crate::outcome::refusal;
+use crate::question::Question;
 use crate::request;
 use crate::terminal::Exit;
 
@@ -152,7 +154,7 @@ impl<'a> Suite<'a> {
                     .ok_or_else(|| anyhow!("the case has no request"))?;
                 match request::recorded(admission_request(recorded).unwrap_or(recorded)) {
                     Ok(request) => (Question::Admission(request), None),
-                    Err(status) => return Ok(judge::refusal(&status)),
+                    Err(status) => return Ok(refusal(&status)),
                 }
             }
             None if case.has_own("desired")
@@ -169,7 +171,7 @@ impl<'a> Suite<'a> {
             Inventory::new(objects.iter().chain(&scaled).map(Document::root), &kinds, namespace, true);
         match judge.decide(&mut question, &Lookups::new(inventory, None)).await {
             // As through the webhook, a malformed request is refused.
-            Err(status) if status.code() == Code::InvalidArgument => Ok(judge::refusal(&status)),
+            Err(status) if status.code() == Code::InvalidArgument => Ok(refusal(&status)),
             decided => decided.map_err(|status| anyhow!("{}", status.message())),
         }
     }

@@ -1,11 +1,12 @@
 //! FederatedQuotaPolicy: one of Karmada's FederatedResourceQuotas is well formed and adds up.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::LazyLock;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use verdict_value::names::{is_label, is_qualified_name};
 use verdict_value::text::shorten;
 use verdict_value::{Quantity, Value};
 
@@ -15,7 +16,6 @@ use crate::decision::Cause;
 use crate::diff::{Comparison, Scope};
 use crate::load::Problem;
 use crate::load::native::{Site, Spec};
-use crate::names::{is_label, is_qualified_name};
 use crate::path::{Pattern, key_text};
 use crate::policy::{Policy, PolicyKind};
 use crate::request::{KindName, Operation, ResourceName};
@@ -125,8 +125,8 @@ impl Review<'_> {
             );
         }
         let overall = self.resource_list(quota.at(&["spec", "overall"]), format_args!("spec.overall"));
-        let mut assigned: HashMap<&str, Quantity> = HashMap::with_capacity(overall.len());
-        let mut clusters = HashSet::new();
+        let (mut assigned, mut clusters) = (BTreeMap::new(), BTreeSet::new());
+        assigned.extend(overall.iter().map(|(name, _)| (*name, Quantity::ZERO)));
         for (index, assignment) in quota.items_at(&["spec", "staticAssignments"]).enumerate() {
             let path = format_args!("spec.staticAssignments[{index}]");
             let cluster = self.cluster_name(assignment, path);
@@ -136,24 +136,25 @@ impl Review<'_> {
                 ));
             }
             for (name, amount) in self.resource_list(assignment.get("hard"), format_args!("{path}.hard")) {
-                if quota.at(&["spec", "overall"]).and_then(|overall| overall.get(name)).is_none() {
+                let Some(sum) = assigned.get_mut(name) else {
                     self.invalid(
                         format_args!("{path}.hard[{name}]"),
                         format_args!("is assigned, but spec.overall has no such resource"),
                     );
-                } else if let Some(amount) = amount {
+                    continue;
+                };
+                if let Some(amount) = amount {
                     // No real quota needs more than 128 bits, and wider sums are too slow for a shared thread.
                     if quick && amount.nanos().is_none() {
                         return Err(Halt::Slow);
                     }
-                    let sum = assigned.entry(name).or_insert(Quantity::ZERO);
                     // Amounts are bounded well below what `checked_add` takes.
                     *sum = sum.checked_add(&amount).unwrap_or(amount);
                 }
             }
         }
         for (name, limit) in overall {
-            let sum = assigned.remove(name).unwrap_or(Quantity::ZERO);
+            let sum = assigned.get(name).cloned().unwrap_or(Quantity::ZERO);
             if let Some(limit) = limit.filter(|limit| *limit < sum) {
                 let [limit, sum] =
                     [limit, sum].map(|amount| shorten(&amount.to_string(), PREVIEW_BYTES).into_owned());
@@ -195,9 +196,11 @@ impl Review<'_> {
     ) -> Vec<(&'v str, Option<Quantity>)> {
         let entry = |(name, value): (&'v str, Value<'v>)| {
             let path = format_args!("{path}[{name}]");
-            if !is_qualified_name(name) {
+            if is_standard(name) {
+                // The usual case, and then the name is well formed.
+            } else if !is_qualified_name(name) {
                 self.invalid(path, format_args!("is not a resource name, such as cpu or example.com/device"));
-            } else if !name.contains('/') && !is_standard(name) {
+            } else if !name.contains('/') && !is_huge_pages(name) {
                 self.invalid(
                     path,
                     format_args!("is not a standard resource for quota, and has no domain prefix"),
@@ -238,8 +241,9 @@ fn amount(value: Value<'_>) -> Result<Quantity, String> {
     if value.is_null() {
         return Ok(Quantity::ZERO);
     }
-    let text = key_text(value).trim();
-    let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, ""));
+    let text = key_text(value);
+    let letter = text.bytes().position(|byte| matches!(byte, b'e' | b'E'));
+    let (mantissa, exponent) = letter.map_or((text, ""), |at| (&text[..at], text[at + 1..].trim_end()));
     // Kubernetes wraps the exponent to 32 bits, so both readings must be small.
     let is_huge =
         exponent.parse::<i64>().is_ok_and(|exponent| exponent.max((exponent as i32).into()) > MAX_EXPONENT);
@@ -254,7 +258,10 @@ fn is_standard(name: &str) -> bool {
     matches!(bare, "cpu" | "memory" | "ephemeral-storage")
         || name == "requests.storage"
         || OBJECT_COUNTS.contains(&name)
-        || name.strip_prefix("requests.").unwrap_or(name).starts_with("hugepages-")
+}
+
+fn is_huge_pages(name: &str) -> bool {
+    name.strip_prefix("requests.").unwrap_or(name).starts_with("hugepages-")
 }
 
 fn is_counted(name: &str) -> bool {

@@ -2,6 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use verdict_value::names::{account_user, is_label, is_subdomain};
 use verdict_value::text::{json_string, printable};
 
 use super::{PREVIEW_BYTES, forbid_changes};
@@ -10,7 +11,6 @@ use crate::decision::MAX_VIOLATIONS;
 use crate::diff::{Comparison, Scope};
 use crate::load::Problem;
 use crate::load::native::{Site, Spec};
-use crate::names::{is_label, is_subdomain};
 use crate::path::{Pattern, Segment};
 use crate::policy::{Policy, PolicyKind};
 use crate::request::Operation;
@@ -67,7 +67,7 @@ impl Spec for NodeBoundSpec {
             };
             self.key_prefixes.iter().map(steps).map(Pattern::from_segments).collect()
         };
-        let username = format!("system:serviceaccount:{namespace}:{name}");
+        let username = account_user(&namespace, &name);
         let route = Route {
             conditions: vec![format!("request.userInfo.?username.orValue('') == {}", json_string(&username))],
             passes_lifelines: true,

@@ -7,7 +7,7 @@ use verdict_value::yaml::{self, Converted};
 use verdict_value::{Kind, Value, with_stack};
 
 use super::problem::{Problem, Source};
-use crate::names::nearest;
+use crate::spelling::nearest;
 
 /// A document of a file, or an item of a `List` there.
 #[derive(Debug, Clone)]
@@ -131,6 +131,8 @@ fn items_of(list: Value<'_>) -> Option<Value<'_>> {
 
 fn unknown_field(problem: Problem, name: &str, known: &[&str]) -> Problem {
     let problem = Problem { place: problem.place, ..Problem::new(format!("unknown field `{name}`")) };
+    // Its nearest spelling means the opposite.
+    let name = if name == "immutable" { "guard" } else { name };
     problem.hint(format!("the fields here are {}", known.join(", "))).suggest(nearest(name, known))
 }
 

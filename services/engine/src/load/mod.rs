@@ -8,16 +8,17 @@ mod problem;
 use std::collections::{BTreeMap, HashMap};
 
 use verdict_value::Kind;
+use verdict_value::names::{is_label_value, is_qualified_name};
 
 pub use json_schema::json_schemas;
 pub use manifest::Manifest;
 pub use problem::{Problem, Source};
 
 use crate::kinds::vap;
-use crate::names::{is_label_value, is_qualified_name, nearest};
 use crate::policy::Policy;
 use crate::schema::Catalog;
 use crate::set::{CLUSTER_NAME_LABEL, Clusters, PolicySet};
+use crate::spelling::nearest;
 
 /// The `apiVersion` of Verdict's own kinds.
 pub const API_VERSION: &str = "verdict.dev/v1";
@@ -160,7 +161,7 @@ fn role(manifest: &Manifest) -> Result<Role, Problem> {
         // Other projects have a kind of this name too.
         Some((_, _, Role::Cluster)) if !is_ours && !api_version.is_empty() => Ok(Role::Other),
         Some((_, wanted, _)) => {
-            Err(manifest.problem(&["apiVersion"], format!("a {kind} must have apiVersion: {wanted}")))
+            Err(manifest.problem(&["apiVersion"], format!("{kind} must have apiVersion: {wanted}")))
         }
         None if is_ours => {
             let names =
@@ -196,7 +197,7 @@ fn check_name<'a>(
         "" if role == Role::Other => return Ok(()),
         "" => return Err(manifest.problem(PATH, format!("a {kind} needs a metadata.name, as a string"))),
         _ if matches!(role, Role::Native | Role::StockPolicy | Role::StockBinding)
-            && !crate::names::is_subdomain(name) =>
+            && !verdict_value::names::is_subdomain(name) =>
         {
             return Err(manifest.problem(PATH, "a name may hold only lowercase letters, digits, - and ."));
         }

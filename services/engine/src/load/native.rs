@@ -153,6 +153,11 @@ fn check_exemptions(site: &mut Site<'_>) -> Result<(), Problem> {
             let problem = manifest.problem_at(written, "the exemption would exempt every request");
             return Err(problem.hint("give at least one of users, groups, namespaces and names"));
         }
+        let patterns = lists().flat_map(|(_, list)| list.items()).filter(|item| item.raw().contains('*'));
+        site.loader.warnings.extend(patterns.map(|item| {
+            let problem = manifest.problem_at(item, "an exemption matches exactly, so a * is no wildcard");
+            problem.hint("list each one, or use a group such as system:serviceaccounts:NAMESPACE")
+        }));
         if exemption.reason.trim().is_empty() {
             return Err(manifest.problem_at(written, "an exemption needs a reason"));
         }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, OnceLock};
 
+use verdict_value::names::group_version;
 use verdict_value::{Document, Value};
 
 use super::{Schema, compile};
@@ -114,7 +115,7 @@ impl Catalog {
 
     /// The type of a manifest, in its own version if that is known and otherwise in another.
     pub fn of_kind(&self, api_version: &str, kind: &str) -> Option<&ResourceType> {
-        let (group, version) = api_version.rsplit_once('/').unwrap_or(("", api_version));
+        let (group, version) = group_version(api_version);
         let types = self.types.iter().filter(|resource| resource.kind == kind && resource.group == group);
         types.min_by_key(|resource| resource.version != version)
     }
@@ -147,6 +148,14 @@ impl ResourceType {
     /// `plural.group`, as kubectl and policies spell it.
     pub fn qualified_name(&self) -> String {
         if self.group.is_empty() { self.plural.clone() } else { format!("{}.{}", self.plural, self.group) }
+    }
+
+    /// Whether kubectl would take the word for it: its plural, its kind or a short name, in any case.
+    pub fn goes_by(&self, word: &str) -> bool {
+        [&self.plural, &self.kind]
+            .into_iter()
+            .chain(&self.short_names)
+            .any(|name| name.eq_ignore_ascii_case(word))
     }
 
     /// Whether it has that subresource.

@@ -1,10 +1,10 @@
 //! Whether a pattern can match anything in a schema. One that cannot would silently guard nothing.
 
-use super::{ListKind, Mode, Node, Schema, Shape};
-use crate::names::nearest;
+use super::{ListKind, Mode, Node, NodeId, Schema, Shape};
 use crate::path::{Pattern, Segment};
 use crate::request::ResourceName;
 use crate::schema::Catalog;
+use crate::spelling::nearest;
 
 /// Where a pattern leaves the schema.
 #[derive(Debug, Clone)]
@@ -15,7 +15,40 @@ pub struct Miss {
     pub suggestion: Option<Pattern>,
 }
 
+impl Schema {
+    /// Whether nothing that the schema describes is at this path.
+    pub fn lacks(&self, pattern: &Pattern) -> bool {
+        check(self, pattern).is_err()
+    }
+}
+
+/// How a pattern may name the items of a list.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Items {
+    /// As the diff does: by their keys if the list has any, and otherwise by position.
+    AsDiffed,
+    /// By position, or by any of their fields.
+    AnyWay,
+}
+
 pub fn check(schema: &Schema, pattern: &Pattern) -> Result<(), Miss> {
+    check_with(schema, pattern, Items::AsDiffed)
+}
+
+pub fn check_with(schema: &Schema, pattern: &Pattern, items: Items) -> Result<(), Miss> {
+    const POD_TEMPLATES: [&[&str]; 2] = [&["spec", "template"], &["spec", "jobTemplate", "spec", "template"]];
+    walk(schema, pattern, items).map_err(|miss| {
+        // A path of a Pod, written for what holds a template of one.
+        let in_template = |template| {
+            let moved =
+                Pattern::from_segments([Pattern::of_names(template).segments(), pattern.segments()].concat());
+            (schema.mode() == Mode::BuiltIn && walk(schema, &moved, items).is_ok()).then_some(moved)
+        };
+        Miss { suggestion: POD_TEMPLATES.into_iter().find_map(in_template).or(miss.suggestion), ..miss }
+    })
+}
+
+fn walk(schema: &Schema, pattern: &Pattern, items: Items) -> Result<(), Miss> {
     let segments = pattern.segments();
     let schema = match &segments[0] {
         Segment::Name(name) if name == "apiVersion" || name == "kind" => return Ok(()),
@@ -29,12 +62,12 @@ pub fn check(schema: &Schema, pattern: &Pattern) -> Result<(), Miss> {
     for (depth, segment) in segments.iter().enumerate() {
         let mut next = Vec::new();
         for place in &places {
-            if !step(schema, place, segment, &mut next) {
+            if !step(schema, place, segment, items, &mut next) {
                 return Ok(());
             }
         }
         if next.is_empty() {
-            let suggestion = places.iter().find_map(|place| repair(place, segment)).map(|repaired| {
+            let suggestion = places.iter().find_map(|place| repair(schema, place, segment)).map(|repaired| {
                 Pattern::from_segments([&segments[..depth], &repaired, &segments[depth + 1..]].concat())
             });
             return Err(Miss { depth, suggestion });
@@ -53,7 +86,13 @@ fn object_meta_holder() -> &'static Schema {
 }
 
 /// Adds the places that a segment leads to. Returns false if the schema allows anything from here on.
-fn step<'a>(schema: &'a Schema, place: &'a Node, segment: &Segment, next: &mut Vec<&'a Node>) -> bool {
+fn step<'a>(
+    schema: &'a Schema,
+    place: &'a Node,
+    segment: &Segment,
+    items: Items,
+    next: &mut Vec<&'a Node>,
+) -> bool {
     match (&place.shape, segment) {
         (Shape::Unknown, _) => return false,
         (Shape::Object(object), _) => {
@@ -75,6 +114,10 @@ fn step<'a>(schema: &'a Schema, place: &'a Node, segment: &Segment, next: &mut V
         (Shape::List(list), _) => {
             let fits = match (&list.kind, segment) {
                 (_, Segment::Any) => true,
+                (_, Segment::Name(index)) if items == Items::AnyWay => index.parse::<usize>().is_ok(),
+                (_, Segment::Keys(given)) if items == Items::AnyWay => {
+                    given.iter().all(|(name, _)| has_field(schema, list.items, name))
+                }
                 (ListKind::Atomic, Segment::Name(index)) => index.parse::<usize>().is_ok(),
                 (ListKind::Keyed(keys), Segment::Keys(given)) => {
                     keys.len() == given.len()
@@ -89,8 +132,14 @@ fn step<'a>(schema: &'a Schema, place: &'a Node, segment: &Segment, next: &mut V
     true
 }
 
+fn has_field(schema: &Schema, node: NodeId, name: &str) -> bool {
+    let mut found = Vec::new();
+    !step(schema, schema.node(node), &Segment::Name(name.to_owned()), Items::AnyWay, &mut found)
+        || !found.is_empty()
+}
+
 /// What the author may have meant by a segment that does not fit.
-fn repair(place: &Node, segment: &Segment) -> Option<Vec<Segment>> {
+fn repair(schema: &Schema, place: &Node, segment: &Segment) -> Option<Vec<Segment>> {
     match (&place.shape, segment) {
         (Shape::Object(object), Segment::Name(name)) => {
             let name = nearest(name, object.properties.iter().map(|property| &property.name))?;
@@ -98,14 +147,21 @@ fn repair(place: &Node, segment: &Segment) -> Option<Vec<Segment>> {
         }
         (Shape::List(list), Segment::Keys(given)) => Some(vec![match &list.kind {
             ListKind::Keyed(keys) => {
-                let value =
-                    |key| given.iter().find(|(name, _)| name == key).map_or("...", |(_, value)| value);
+                let is_meant = |name: &String, key| nearest(name, [key]).is_some();
+                let value = |key| {
+                    given.iter().find(|(name, _)| is_meant(name, key)).map_or("...", |(_, value)| value)
+                };
                 Segment::Keys(keys.iter().map(|key| (key.clone(), value(key).to_owned())).collect())
             }
             _ => Segment::Any,
         }]),
-        (Shape::List(_), Segment::Name(name)) if name.parse::<usize>().is_err() => {
-            Some(vec![Segment::Any, segment.clone()])
+        (Shape::List(list), Segment::Name(name)) if name.parse::<usize>().is_err() => {
+            Some(match &list.kind {
+                ListKind::Keyed(keys) if keys.len() == 1 && !has_field(schema, list.items, name) => {
+                    vec![Segment::Keys(vec![(keys[0].clone(), name.clone())])]
+                }
+                _ => vec![Segment::Any, segment.clone()],
+            })
         }
         (Shape::List(_), _) => Some(vec![Segment::Any]),
         _ => None,

@@ -117,12 +117,18 @@ impl<'a> Value<'a> {
             let found = keys.binary_search_by(|&index| self.sibling(index).string().cmp(key)).ok()?;
             return Some(self.sibling(keys[found] + 1).linked());
         }
-        let nodes = self.document.tape.nodes.as_slice();
+        let (nodes, text) = (self.document.tape.nodes.as_slice(), self.document.text.as_bytes());
         let mut index = self.index;
         for _ in 0..node.extra() {
             let name = nodes[index as usize + 1];
-            let may_match = (name.end - name.start) as usize == key.len() + 2 || name.extra() != 0;
-            if may_match && self.document.tape.string(&self.document.text, name) == key {
+            let is_match = match name.extra() {
+                0 => {
+                    (name.end - name.start) as usize == key.len() + 2
+                        && text.get(name.start as usize + 1..name.end as usize - 1) == Some(key.as_bytes())
+                }
+                _ => self.sibling(index + 1).string() == key,
+            };
+            if is_match {
                 return Some(self.sibling(index + 2).linked());
             }
             index += 1 + nodes[index as usize + 2].span;

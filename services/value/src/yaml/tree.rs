@@ -43,6 +43,8 @@ fn scan_error(text: &str, error: &ScanError) -> SyntaxError {
         _ if nearby.any(|line| line.contains(NO_BREAK_SPACE)) => {
             "; look for a no-break space here or just above"
         }
+        _ if text.contains("{{-") || text.contains("{{ ") => "; if this is a template, render it first",
+        ErrorKind::MissingAnchorOrAliasName => "; within [ ], write a path that has brackets in quotes",
         ErrorKind::PlainScalarStartsWithDashFlowIndicator => "; write \"-\" in quotes",
         ErrorKind::UnknownQuotedScalarEscape => "; a backslash is plain text within single quotes",
         _ => "",

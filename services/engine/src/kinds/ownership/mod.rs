@@ -18,6 +18,7 @@ use crate::load::Problem;
 use crate::load::native::{Site, Spec};
 use crate::path::{Pattern, Segment, push_key};
 use crate::policy::{Policy, PolicyKind};
+use crate::schema::lint::{self, Items};
 use pod::PodRules;
 
 /// In a path, the name of the main container.
@@ -87,6 +88,10 @@ impl Spec for OwnershipSpec {
                     .problem_at(written.get("kinds").unwrap_or(written), "the rule would apply to nothing");
                 return Err(problem.hint("write kinds as manifests do, such as [Pod], or leave kinds out"));
             }
+            let is_unknown_word = |segment: &Segment| matches!(segment, Segment::Keys(keys) if keys.iter().any(|(_, value)| value.starts_with('$') && value != MAIN));
+            if let Some(path) = rule.paths().find(|path| path.segments().iter().any(is_unknown_word)) {
+                return Err(manifest.problem_at(written, format!("{path} has a $ word other than {MAIN}")));
+            }
             site.loader.warnings.extend(
                 rule.doubtful_paths()
                     .map(|problem| Problem { place: manifest.problem_at(written, "").place, ..problem }),
@@ -99,26 +104,19 @@ impl Spec for OwnershipSpec {
 }
 
 impl OwnershipRule {
+    fn paths(&self) -> impl Iterator<Item = &Pattern> {
+        self.owned.iter().chain(&self.owned_if_set).chain(&self.owned_unordered).chain(self.allow_only.keys())
+    }
+
     /// Paths with a field that is nearly, but not quite, one of a built-in kind.
     fn doubtful_paths(&self) -> impl Iterator<Item = Problem> {
         let built_in = crate::schema::Catalog::built_in().types();
         let types = move || {
             built_in.iter().filter(|resource| self.kinds.iter().flatten().any(|kind| *kind == resource.kind))
         };
-        let paths = self
-            .owned
-            .iter()
-            .chain(&self.owned_if_set)
-            .chain(&self.owned_unordered)
-            .chain(self.allow_only.keys());
-        paths.filter_map(move |path| {
-            // Here any list can be searched by a field, so the check sees every such step as `[*]`.
-            let any_item = |segment: &Segment| {
-                if matches!(segment, Segment::Keys(_)) { Segment::Any } else { segment.clone() }
-            };
-            let general = Pattern::from_segments(path.segments().iter().map(any_item).collect());
+        self.paths().filter_map(move |path| {
             let misses: Option<Vec<_>> = types()
-                .map(|resource| crate::schema::lint::check(resource.schema(), &general).err())
+                .map(|resource| lint::check_with(resource.schema(), path, Items::AnyWay).err())
                 .collect();
             let miss = misses?.pop()?;
             Some(

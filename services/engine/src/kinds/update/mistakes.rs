@@ -6,9 +6,9 @@ use super::Update;
 use super::spec::{Resource, UpdateRules};
 use crate::load::Problem;
 use crate::load::native::Site;
-use crate::names::nearest;
-use crate::path::Pattern;
+use crate::path::{Pattern, Segment};
 use crate::schema::{Catalog, Mode, ResourceType, lint};
+use crate::spelling::nearest;
 
 pub struct Mistake {
     field: &'static str,
@@ -48,12 +48,42 @@ pub fn refuse(policy: &Update, site: &mut Site<'_>) -> Result<(), Problem> {
     for mistake in find(&known, policy.version.as_deref(), &policy.rules) {
         let problem =
             manifest.problem(&["spec", mistake.field, &mistake.position.to_string()], mistake.message);
+        if mistake.field == "guard" && manifest.root().at(&["spec", "guard"]).is_none() {
+            return Err(problem.hint("guard is [spec] unless it is given: give it, such as [data]"));
+        }
         if !mistake.may_be_newer {
             return Err(problem.suggest(mistake.suggestion));
         }
         site.loader.warnings.push(problem.hint("it has no effect unless your Kubernetes is newer than 1.34"));
     }
+    site.loader.warnings.extend(idle_paths(&policy.rules).map(|(field, position, message)| {
+        manifest.problem(&["spec", field, &position.to_string()], message)
+    }));
     Ok(())
+}
+
+/// Guards that `mutable` undoes, and mutable paths that nothing guards.
+fn idle_paths(rules: &UpdateRules) -> impl Iterator<Item = (&'static str, usize, String)> {
+    rules.all().filter_map(|(field, position, pattern)| {
+        let parts_from = |guard: &Pattern| {
+            let mut steps = guard.segments().iter().zip(pattern.segments());
+            steps.any(|steps| matches!(steps, (Segment::Name(one), Segment::Name(other)) if one != other))
+        };
+        let message = match field {
+            "guard" => {
+                let wider = rules
+                    .mutable
+                    .iter()
+                    .find(|mutable| pattern.segments().starts_with(mutable.segments()))?;
+                format!("{pattern} is not guarded, as all of {wider} is mutable")
+            }
+            "mutable" if rules.guard.iter().all(parts_from) => {
+                format!("{pattern} is outside the guard, so it may change anyway")
+            }
+            _ => return None,
+        };
+        Some((field, position, message))
+    })
 }
 
 /// Refuses a resource that is surely misspelt, and warns of one that probably is.
@@ -65,12 +95,8 @@ fn unknown_resource(
     let Resource { plural, group } = resource;
     let written = if group.is_empty() { plural.clone() } else { format!("{plural}.{group}") };
     let types = || catalogs.into_iter().flat_map(Catalog::types);
-    let lowercase = plural.to_lowercase();
     let is_meant = |known: &&ResourceType| {
-        let is_its_name = known.plural == lowercase
-            || known.kind.to_lowercase() == lowercase
-            || known.short_names.contains(&lowercase);
-        is_its_name
+        known.goes_by(plural)
             && (group.is_empty()
                 || *group == known.group
                 || *group == format!("{}.{}", known.version, known.group))
@@ -91,7 +117,9 @@ fn unknown_resource(
     };
     let doubt =
         |spelling: String| problem(format!("no schema here describes {written}")).suggest(Some(spelling));
-    Ok(match near.filter(is_sibling) {
+    let elsewhere =
+        || names.iter().find(|name| group.ends_with("k8s.io") && name.starts_with(&format!("{plural}.")));
+    Ok(match near.filter(is_sibling).or_else(elsewhere) {
         Some(name) => Some(doubt(name.clone())),
         None => (!plural.ends_with('s')).then(|| doubt(format!("the plural, {plural}s.{group}"))),
     })

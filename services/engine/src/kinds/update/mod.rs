@@ -48,6 +48,12 @@ impl Check for Update {
             mistakes::guard_missing_only_in(resource, catalog, &self.rules)
                 .map_or(Ok(()), |dodge| Err(Halt::Error(dodge)))?;
         }
+        // Rules that came with the request were never loaded, so nothing has held them against a schema.
+        if let Some(resource) = resource.filter(|_| self.resources.is_empty()) {
+            findings
+                .warnings
+                .extend(mistakes::find(&[vec![resource]], None, &self.rules).iter().map(ToString::to_string));
+        }
         if is_scale {
             return self.judge_scale(context, resource, [old, new], findings);
         }

@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use verdict_value::names::{is_label, is_subdomain};
 use verdict_value::text::{json_string, printable, shorten};
 
 use super::{Update, mistakes};
 use crate::diff::Scope;
 use crate::load::Problem;
 use crate::load::native::{Site, Spec};
-use crate::names::{is_label, is_subdomain};
 use crate::path::{Pattern, Segment};
 use crate::policy::{Policy, PolicyKind};
 use crate::request::Operation;

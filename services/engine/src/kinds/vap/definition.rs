@@ -1,12 +1,12 @@
 //! A policy with its expressions compiled. Loading refuses what the API server refuses at creation.
 
 use verdict_cel::{CompileError, Expect, Program, Reads, Scope, Variable};
+use verdict_value::names::{group_version, is_label, is_qualified_name, is_subdomain};
 
 use super::matching::Matcher;
 use super::spec::{AuditAnnotationSpec, NamedExpression, ParamKind, PolicySpec, ReasonSpec, ValidationSpec};
-use super::{bypass, check_envelope, first_repeat};
+use super::{bypass, check_envelope, first_repeat, misnamed};
 use crate::load::{Loader, Manifest, Problem};
-use crate::names::{is_label, is_qualified_name, is_subdomain};
 use crate::policy::{FailurePolicy, Reason};
 
 /// The API server's limits.
@@ -74,6 +74,7 @@ impl Definition {
             each(loader, spec.audit_annotations, |at, annotation| compiler.annotation(at, annotation));
         let matcher = variables.and(matcher)?;
         loader.warnings.extend(bypass::warnings(manifest, &matcher, &loader.definitions));
+        loader.warnings.extend(misnamed::warnings(manifest, &matcher, &loader.definitions));
         let (conditions, validations) = (conditions?, validations?);
         let deciding = conditions.iter().chain(validations.iter().map(|validation| &validation.expression));
         let depends_on_user = deciding
@@ -143,7 +144,7 @@ fn check_shape(manifest: &Manifest, spec: &PolicySpec) -> Result<(), Problem> {
 }
 
 fn is_kind(ParamKind { api_version, kind }: &ParamKind) -> bool {
-    let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+    let (group, version) = group_version(api_version);
     let is_word = |word: &str| {
         word.len() <= 63 && is_label(word) && !word.starts_with(|first: char| first.is_ascii_digit())
     };

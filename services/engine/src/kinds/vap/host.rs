@@ -5,6 +5,7 @@ use std::cell::Cell;
 use serde_json::json;
 use verdict_cel::{AccessCheck, AccessDecision, Arena, Datum, Host, Input, Interrupt, Withheld};
 use verdict_value::Value;
+use verdict_value::names::{account_groups, account_user};
 
 use crate::check::{Context, Halt};
 use crate::facts::{Need, Part};
@@ -148,8 +149,7 @@ fn access_need(requester: &User<'_>, check: &AccessCheck<'_>) -> Need {
     let Some((namespace, name)) = check.service_account else {
         return Need::access(requester, field, attributes);
     };
-    let username = &format!("system:serviceaccount:{namespace}:{name}");
-    let groups = &["system:serviceaccounts".to_owned(), format!("system:serviceaccounts:{namespace}")];
+    let (username, groups) = (&account_user(namespace, name), &account_groups(namespace));
     Need::access(&User { username, groups, ..User::default() }, field, attributes)
 }
 

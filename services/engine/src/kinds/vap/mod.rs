@@ -7,18 +7,21 @@ mod definition;
 mod host;
 mod judge;
 mod matching;
+mod misnamed;
 mod params;
 mod spec;
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
+use verdict_value::names::is_subdomain;
+
 use crate::facts::Part;
 use crate::load::{Loader, Manifest, Problem};
-use crate::names::{is_subdomain, nearest};
 use crate::policy::{Action, Policy, PolicyKind};
 use crate::route::Wanted;
 use crate::selector::Selector;
+use crate::spelling::nearest;
 use definition::Definition;
 use judge::{Binding, Unbound};
 use matching::Matcher;

@@ -137,6 +137,19 @@ impl Connection {
         .await
     }
 
+    /// Posts over h2, and returns once the head of the answer has come. Its body is left unread.
+    pub async fn post_unread(
+        &self,
+        path: &str,
+        body: Bytes,
+    ) -> hyper::Result<http::Response<hyper::body::Incoming>> {
+        let Self::Two(sender) = self else { panic!("only h2 can go on past an unread answer") };
+        sender
+            .clone()
+            .send_request(Request::post(format!("https://localhost{path}")).body(body.into()).unwrap())
+            .await
+    }
+
     pub async fn send(
         &mut self,
         request: http::request::Builder,

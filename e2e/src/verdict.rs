@@ -203,6 +203,13 @@ impl Site {
         server
     }
 
+    /// The service's port as this cluster reaches it, for a test that speaks h2 itself.
+    pub fn as_cluster(&self, cluster: &str, service: &Server) -> Endpoint {
+        let identity =
+            verdict_runtime::tls::Identity::read(&self.path("pki/clusters").join(cluster)).unwrap();
+        Endpoint { address: service.endpoint.address, tls: Some(identity.client_config().unwrap()) }
+    }
+
     /// A gRPC client of these replicas, as this cluster.
     pub fn client(&self, cluster: &str, services: &[&Server]) -> Client {
         let urls: Vec<String> = services.iter().map(|service| service.url()).collect();

@@ -240,7 +240,13 @@ async fn a_change_is_seen_though_the_watch_missed_it(throttles: bool) {
     };
     watch_gives((200, 200)).await;
     expire.send_replace(true);
-    if throttles { recovers(&standalone.endpoint).await } else { watch_gives((200, 403)).await }
+    eventually("the change is seen", async || {
+        holds(verdicts(&standalone.endpoint).await == (200, 403), "allowed")
+    })
+    .await;
+    if !throttles {
+        watch_gives((200, 403)).await;
+    }
 }
 
 #[tokio::test]

@@ -1,7 +1,6 @@
 //! Verdict's benchmarks. Each starts its own servers on loopback, checks every verdict, and prints a table.
 
 mod body;
-
 mod cluster;
 mod fleet;
 mod kinds;

@@ -55,6 +55,7 @@ async fn the_api_server_sends_what_policies_need_and_keeps_the_rest() {
     for (policies, writes) in lifelines::cases(&plane).await {
         assert_fates(&plane, &policies, &writes).await;
     }
+    an_event_is_converted_for_the_policy_of_the_other_group(&plane).await;
     a_thousand_policies_fit_in_one_configuration(&plane).await;
     let metrics = plane.cluster.api().get_path("/metrics").await.unwrap().unwrap();
     let metrics = String::from_utf8_lossy(&metrics);
@@ -108,6 +109,35 @@ async fn assert_fates(plane: &ControlPlane, policies: &str, writes: &[Write]) {
         }
     }
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+async fn an_event_is_converted_for_the_policy_of_the_other_group(plane: &ControlPlane) {
+    let stock = |(name, group, expression)| {
+        let head = format!(
+            "---\napiVersion: admissionregistration.k8s.io/v1\nmetadata: {{name: {name}}}\nkind: ValidatingAdmissionPolicy"
+        );
+        let rule = format!(
+            "{{apiGroups: ['{group}'], apiVersions: [v1], operations: [CREATE], resources: [events]}}"
+        );
+        format!(
+            "{head}\nspec: {{matchConstraints: {{resourceRules: [{rule}]}}, validations: [{{expression: '{expression}'}}]}}\n\
+             {head}Binding\nspec: {{policyName: {name}, validationActions: [Deny]}}\n"
+        )
+    };
+    let policies =
+        [("core", "", "!has(object.message)"), ("newer", "events.k8s.io", "true")].map(stock).concat();
+    let event = json!({
+        "metadata": { "name": "e" }, "eventTime": "2030-01-01T00:00:00.000000Z", "type": "Normal", "note": "a message",
+        "action": "a", "reason": "r", "reportingController": "example.com/c", "reportingInstance": "i", "regarding": { "namespace": "default" },
+    });
+    let write = Write::new(
+        Fate::Denied,
+        &plane.admin,
+        "POST",
+        "/apis/events.k8s.io/v1/namespaces/default/events",
+        event,
+    );
+    assert_fates(plane, &policies, &[write]).await;
 }
 
 async fn update_policies(plane: &ControlPlane) -> (String, Vec<Write>) {

@@ -14,11 +14,13 @@ use verdict_value::Document;
 
 /// etcd stores no CRD above 1.5 MiB, descriptions included.
 const MAX_SCHEMA_BYTES: usize = 4 << 20;
-/// Of schema text, for one cluster. The least recently used goes first.
-const MAX_CLUSTER_BYTES: usize = 12 << 20;
+/// The bounds below are on memory. Each JSON object of a schema may be compiled to a node and a property.
+const BYTES_PER_OBJECT: usize = 192;
+/// For one cluster, and so for one request. The least recently used goes first.
+pub const MAX_CLUSTER_BYTES: usize = 48 << 20;
 const MAX_CLUSTER_SCHEMAS: usize = 1024;
-/// Of schema text, for all. Past it a new schema serves its own request and is then dropped.
-const MAX_TOTAL_BYTES: usize = 48 << 20;
+/// For all. Past it a new schema serves its own request and is then dropped.
+const MAX_TOTAL_BYTES: usize = 128 << 20;
 
 static SHARED: LazyLock<Mutex<HashMap<blake3::Hash, Weak<Compiled>>>> = LazyLock::new(Mutex::default);
 static TOTAL_BYTES: AtomicUsize = AtomicUsize::new(0);
@@ -50,6 +52,11 @@ pub struct Shelved {
 impl Shelved {
     pub fn catalog(&self) -> &Arc<Catalog> {
         &self.compiled.catalog
+    }
+
+    /// The most memory that it takes.
+    pub fn bytes(&self) -> usize {
+        self.compiled.bytes
     }
 
     /// True the first time that it is asked about a policy set.
@@ -89,7 +96,7 @@ impl Shelf {
         let mut schemas = self.schemas.write();
         let is_full = |schemas: &HashMap<_, Arc<Shelved>>| {
             let bytes: usize = schemas.values().map(|schema| schema.compiled.bytes).sum();
-            schemas.len() >= MAX_CLUSTER_SCHEMAS || bytes + text.len() > MAX_CLUSTER_BYTES
+            schemas.len() >= MAX_CLUSTER_SCHEMAS || bytes + shelved.bytes() > MAX_CLUSTER_BYTES
         };
         while is_full(&schemas) {
             let oldest = schemas
@@ -105,6 +112,13 @@ impl Shelf {
     }
 }
 
+pub fn too_much() -> Status {
+    Status::out_of_range(format!(
+        "the request's schemas would take more than {} MiB",
+        MAX_CLUSTER_BYTES >> 20
+    ))
+}
+
 fn compile(text: &[u8], digest: blake3::Hash) -> Result<Arc<Compiled>, Status> {
     let known = SHARED.lock().get(&digest).and_then(Weak::upgrade);
     if let Some(compiled) = known {
@@ -112,10 +126,15 @@ fn compile(text: &[u8], digest: blake3::Hash) -> Result<Arc<Compiled>, Status> {
     }
     let document = Document::parse(text)
         .map_err(|error| Status::invalid_argument(format!("a schema is not JSON: {error}")))?;
+    let bytes =
+        document.size_in_bytes() + text.iter().filter(|&&byte| byte == b'{').count() * BYTES_PER_OBJECT;
+    if bytes > MAX_CLUSTER_BYTES {
+        return Err(too_much());
+    }
     let catalog =
         Catalog::new(document.into_owned()).map_err(|error| Status::invalid_argument(error.to_string()))?;
-    TOTAL_BYTES.fetch_add(text.len(), Relaxed);
-    let compiled = Arc::new(Compiled { catalog: Arc::new(catalog), digest, bytes: text.len() });
+    TOTAL_BYTES.fetch_add(bytes, Relaxed);
+    let compiled = Arc::new(Compiled { catalog: Arc::new(catalog), digest, bytes });
     SHARED.lock().insert(digest, Arc::downgrade(&compiled));
     Ok(compiled)
 }

@@ -9,7 +9,7 @@ use verdict_proto::need::Question;
 use verdict_proto::{self as proto, MAX_FACTS};
 
 use super::request::json;
-use crate::schemas::{Shelf, Shelved};
+use crate::schemas::{MAX_CLUSTER_BYTES, Shelf, Shelved, too_much};
 
 /// Reads the facts of a request, and returns the schemas among them too. A schema whose digest is not on the
 /// shelf is left out, so that a policy which reads it Needs it.
@@ -26,19 +26,24 @@ pub fn parse<'a>(
         has_schemas: wire.has_schemas,
         last_round: wire.last_round,
     };
-    let mut schemas = Vec::new();
+    let (mut schemas, mut schema_bytes) = (Vec::new(), 0);
     for fact in &wire.answers {
         let malformed = || Status::invalid_argument("a fact needs a question, and an answer that fits it");
         let need = need(fact.need.as_ref().and_then(|need| need.question.clone()).ok_or_else(malformed)?)?;
         let is_schema = matches!(need, Need::Schema { .. });
         let mut keep = |schema: Arc<Shelved>| {
             schemas.push(schema.clone());
-            Answer::Schema(schema.catalog().clone())
+            schema_bytes += schema.bytes();
+            if schema_bytes > MAX_CLUSTER_BYTES {
+                Err(too_much())
+            } else {
+                Ok(Answer::Schema(schema.catalog().clone()))
+            }
         };
         let answer = match fact.answer.as_ref().ok_or_else(malformed)? {
-            WireAnswer::Found(text) if is_schema => keep(shelf.insert(text)?),
+            WireAnswer::Found(text) if is_schema => keep(shelf.insert(text)?)?,
             WireAnswer::Digest(digest) if is_schema => match shelf.get(digest) {
-                Some(schema) => keep(schema),
+                Some(schema) => keep(schema)?,
                 None => continue,
             },
             WireAnswer::Digest(_) => return Err(malformed()),

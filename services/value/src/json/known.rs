@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::{Document, Kind, Node, Value};
+use super::{Document, Kind, Value};
 
 /// A parsed copy of an object that was a top-level member, for [`Document::parse_knowing`].
 #[derive(Debug)]
@@ -26,16 +26,9 @@ impl Known {
         &self.0.text
     }
 
-    /// The most memory that it holds, once every escaped string has been read.
+    /// The most memory that it holds.
     pub fn size_in_bytes(&self) -> usize {
-        const ALLOCATION_BYTES: usize = 16;
-        let tape = &self.0.tape;
-        let unescaped = size_of_val(&tape.unescaped[..]) * 2 + tape.unescaped.len() * ALLOCATION_BYTES;
-        self.text().len() * (1 + usize::from(!tape.unescaped.is_empty()))
-            + tape.nodes.len() * size_of::<Node>()
-            + tape.children.capacity() * size_of::<u32>()
-            + tape.indexes.capacity() * size_of::<(u32, u32)>()
-            + unescaped
+        self.0.size_in_bytes()
     }
 
     /// An object ends with its own bracket, so text that starts with these bytes holds this very object.

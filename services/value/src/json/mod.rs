@@ -65,6 +65,17 @@ impl<'a> Document<'a> {
         Document { text: Cow::Owned(self.text.into_owned()), tape: self.tape }
     }
 
+    /// The most memory that it holds, once every escaped string has been read.
+    pub fn size_in_bytes(&self) -> usize {
+        const ALLOCATION_BYTES: usize = 16;
+        let Tape { nodes, unescaped, indexes, children, .. } = &self.tape;
+        self.text.len() * (1 + usize::from(!unescaped.is_empty()))
+            + nodes.capacity() * size_of::<Node>()
+            + unescaped.capacity() * (size_of::<OnceLock<Box<str>>>() + ALLOCATION_BYTES)
+            + indexes.capacity() * size_of::<(u32, u32)>()
+            + children.capacity() * size_of::<u32>()
+    }
+
     /// The top-level value.
     #[inline]
     pub fn root(&self) -> Value<'_> {

@@ -1,6 +1,10 @@
 //! The servers at and past their bounds. A run fails if one exceeds the chart's memory limit, if a forbidden write
 //! is allowed, or if an ordinary review is not judged meanwhile.
 
+mod callers;
+mod floods;
+mod stores;
+
 use std::collections::BTreeMap;
 use std::sync::mpsc::{Receiver, TryRecvError};
 use std::time::{Duration, Instant};
@@ -8,10 +12,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use clap::ValueEnum;
 use futures_util::future::join_all;
-use serde_json::json;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use verdict_client::Call;
-use verdict_e2e::fixtures::{allowed_review, cache_policy_set, cache_update, review};
+use verdict_e2e::fixtures::{allowed_review, cache_policy_set, review};
 use verdict_e2e::{Endpoint, Http, Server, Site, eventually, holds};
 
 use crate::Options;
@@ -30,11 +31,22 @@ enum Trial {
     /// As many values as the bytes can hold, which is the most that parsing can cost.
     DenseReviews,
     OversizedReviews,
+    ManyViolations,
     LargeRpcsFromTwoClusters,
+    ManyFacts,
+    /// Empty ones, which take the most memory for their bytes.
+    ManyFields,
     StalledCallers,
     TricklingCallers,
     CallersThatHangUp,
     IdleConnections,
+    UnreadAnswers,
+    UnreadAnswersOverH2,
+    UnreadRpcs,
+    ManyDiffs,
+    ManyRollouts,
+    ManySchemas,
+    PolicyFiles,
 }
 
 pub async fn run(options: &Options) {
@@ -107,95 +119,53 @@ async fn slowest_ordinary_review(endpoint: &Endpoint, is_over: &Receiver<()>) ->
     slowest
 }
 
-/// A forbidden update, as an AdmissionRequest of about this size.
-fn forbidden(bytes: usize, is_dense: bool) -> serde_json::Value {
-    cache_update(
-        json!({ "engine": if is_dense { json!(vec![0; bytes / 2]) } else { json!("x".repeat(bytes)) } }),
-    )
-}
-
 async fn attempt(trial: Trial, site: &Site, endpoint: &Endpoint, service: &Server) -> Vec<String> {
-    let body = |bytes, is_dense| Bytes::from(review(&forbidden(bytes, is_dense)));
+    let body = |bytes, is_dense| Bytes::from(review(&floods::forbidden(bytes, is_dense)));
     match trial {
-        Trial::LargeReviews => flood(endpoint, Http::One, body(LARGE_BYTES, false)).await,
-        Trial::LargeReviewsOverH2 => flood(endpoint, Http::Two, body(LARGE_BYTES, false)).await,
-        Trial::DenseReviews => flood(endpoint, Http::One, body(LARGE_BYTES, true)).await,
-        Trial::OversizedReviews => flood(endpoint, Http::One, body(25 << 20, false)).await,
+        Trial::LargeReviews => floods::reviews(endpoint, Http::One, body(LARGE_BYTES, false)).await,
+        Trial::LargeReviewsOverH2 => floods::reviews(endpoint, Http::Two, body(LARGE_BYTES, false)).await,
+        Trial::DenseReviews => floods::reviews(endpoint, Http::One, body(LARGE_BYTES, true)).await,
+        Trial::OversizedReviews => floods::reviews(endpoint, Http::One, body(25 << 20, false)).await,
+        Trial::ManyViolations => {
+            floods::reviews(endpoint, Http::One, review(&floods::wordy(100_000, 0)).into()).await
+        }
         Trial::LargeRpcsFromTwoClusters => {
-            let request =
-                verdict_adapter::review::parse_request(&forbidden(LARGE_BYTES, true).to_string().into())
-                    .unwrap();
-            let clients = ["production", "staging"].map(|cluster| site.client(cluster, &[service]));
-            let call = async |client: &verdict_client::Client| match client
-                .validate(&request, &Call::default())
-                .await
-            {
-                Ok(answer) => Some(answer.decision.unwrap())
-                    .filter(|decision| !decision.allowed)
-                    .expect("a wrong allow")
-                    .code
-                    .to_string(),
-                Err(status) => format!("{:?}", status.code()),
-            };
-            join_all(clients.iter().cycle().take(FLOOD).map(call)).await
+            floods::calls(site, service, &floods::forbidden(LARGE_BYTES, true), Vec::new()).await
+        }
+        Trial::ManyFacts => {
+            floods::calls(site, service, &floods::forbidden(0, false), floods::most_facts()).await
+        }
+        Trial::ManyFields => {
+            floods::calls(
+                site,
+                service,
+                &floods::forbidden(1 << 20, false),
+                vec![Default::default(); 190_000],
+            )
+            .await
         }
         Trial::StalledCallers | Trial::TricklingCallers | Trial::CallersThatHangUp => {
             let sizes = [10_000, LARGE_BYTES].map(|bytes| body(bytes, false));
-            join_all(sizes.iter().cycle().take(2 * FLOOD).map(|body| misbehave(trial, endpoint, body))).await
+            let misbehave = |body| callers::send_part(trial, endpoint, body);
+            join_all(sizes.iter().cycle().take(2 * FLOOD).map(misbehave)).await
         }
-        Trial::IdleConnections => {
-            let mut held = Vec::new();
-            for _ in 0..2500 {
-                held.push(endpoint.connect_tls(Http::One).await);
-            }
-            held.iter()
-                .map(|connection| if connection.is_ok() { "accepted" } else { "refused" }.to_owned())
-                .collect()
+        Trial::IdleConnections => callers::stay_idle(endpoint).await,
+        Trial::UnreadAnswers => callers::never_read(endpoint).await,
+        Trial::UnreadAnswersOverH2 => {
+            callers::never_read_h2(endpoint, "/validate", review(&floods::wordy(1000, 0)).into()).await
         }
-    }
-}
-
-async fn flood(endpoint: &Endpoint, http: Http, body: Bytes) -> Vec<String> {
-    let post = async |_| {
-        let reply = endpoint
-            .connect(http)
+        Trial::UnreadRpcs => {
+            let message = floods::framed(&floods::wordy(1000, 0));
+            callers::never_read_h2(
+                &site.as_cluster("production", service),
+                "/verdict.v1.DecisionService/Validate",
+                message,
+            )
             .await
-            .unwrap()
-            .post("/validate/recovery/0123456789abcdef?timeout=10s", body.clone())
-            .await
-            .unwrap();
-        assert!(!reply.is_allowed(), "a wrong allow: {reply:?}");
-        reply.response()["status"]["code"]
-            .as_u64()
-            .map_or(format!("HTTP {}", reply.status), |code| code.to_string())
-    };
-    join_all((0..FLOOD).map(post)).await
-}
-
-/// Sends the start of a review, and then not the rest.
-async fn misbehave(trial: Trial, endpoint: &Endpoint, body: &Bytes) -> String {
-    let (mut reader, mut writer) = tokio::io::split(endpoint.connect_tls(Http::One).await.unwrap());
-    let head = format!(
-        "POST /validate?timeout=10s HTTP/1.1\r\nhost: localhost\r\ncontent-length: {}\r\n\r\n",
-        body.len()
-    );
-    writer.write_all(&[head.as_bytes(), &body[..5000]].concat()).await.unwrap();
-    writer.flush().await.unwrap();
-    if trial == Trial::CallersThatHangUp {
-        return "gone".to_owned();
-    }
-    let trickle = async {
-        while trial == Trial::TricklingCallers && writer.write_all(b"x").await.is_ok() {
-            tokio::time::sleep(Duration::from_millis(500)).await;
         }
-        std::future::pending().await
-    };
-    let mut answer = Vec::new();
-    tokio::select! {
-        _ = reader.read_to_end(&mut answer) => {}
-        () = trickle => {}
+        Trial::ManyDiffs => stores::diffs(endpoint).await,
+        Trial::ManyRollouts => stores::rollouts(endpoint).await,
+        Trial::ManySchemas => stores::schemas(site, service).await,
+        Trial::PolicyFiles => stores::policy_files(site, service).await,
     }
-    let answer = String::from_utf8_lossy(&answer);
-    assert!(!answer.contains("\"allowed\":true"), "a wrong allow");
-    answer.split_once("\"code\":").map_or("closed", |(_, rest)| &rest[..3]).to_owned()
 }

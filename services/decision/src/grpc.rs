@@ -41,8 +41,8 @@ pub fn serve(
     tls: Option<Live<ServerConfig>>,
     plaintext_cluster: String,
     lifecycle: &Lifecycle,
-) -> Result<(), tonic_reflection::server::Error> {
-    let standard = Arc::new(Standard::new(lifecycle)?);
+) {
+    let standard = Arc::new(Standard::new(lifecycle));
     let is_plaintext = tls.is_none();
     let server = Server { listener, tls, protocol: Protocol::Grpc, max_connections: MAX_CONNECTIONS };
     let state = lifecycle.clone();
@@ -58,7 +58,6 @@ pub fn serve(
         Box::new(move |request| Box::pin(caller.clone().answer(request)))
     };
     server.spawn(lifecycle, Box::new(handler_for));
-    Ok(())
 }
 
 /// The other end of one connection.

@@ -1,6 +1,6 @@
 //! gRPC's own health and reflection services, which any caller with a certificate may use.
 
-use std::sync::Arc;
+use std::sync::LazyLock;
 
 use axum::body::Body;
 use http_body_util::BodyExt;
@@ -18,13 +18,26 @@ const MAX_MESSAGE_BYTES: usize = 4 << 10;
 /// A reflection stream whose answers are not read can fill its whole HTTP/2 window with requests.
 const MAX_REFLECTION_STREAMS: usize = 32;
 
+/// Built when it is first asked for, since most replicas never are.
+static REFLECTION: LazyLock<Result<Routes, tonic_reflection::server::Error>> = LazyLock::new(|| {
+    let reflection = || {
+        tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(FILE_DESCRIPTOR_SET)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+    };
+    let routes = Routes::new(reflection().build_v1()?.max_decoding_message_size(MAX_MESSAGE_BYTES));
+    Ok(routes
+        .add_service(reflection().build_v1alpha()?.max_decoding_message_size(MAX_MESSAGE_BYTES))
+        .prepare())
+});
+static REFLECTION_STREAMS: Semaphore = Semaphore::const_new(MAX_REFLECTION_STREAMS);
+
 pub struct Standard {
-    routes: Routes,
-    reflection_streams: Arc<Semaphore>,
+    health: Routes,
 }
 
 impl Standard {
-    pub fn new(lifecycle: &Lifecycle) -> Result<Self, tonic_reflection::server::Error> {
+    pub fn new(lifecycle: &Lifecycle) -> Self {
         let (reporter, health) = tonic_health::server::health_reporter();
         let lifecycle = lifecycle.clone();
         tokio::spawn(async move {
@@ -34,29 +47,23 @@ impl Standard {
                 reporter.set_service_status(name, ServingStatus::NotServing).await;
             }
         });
-        let reflection = || {
-            tonic_reflection::server::Builder::configure()
-                .register_encoded_file_descriptor_set(FILE_DESCRIPTOR_SET)
-                .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
-        };
-        let routes = Routes::new(health.max_decoding_message_size(MAX_MESSAGE_BYTES))
-            .add_service(reflection().build_v1()?.max_decoding_message_size(MAX_MESSAGE_BYTES))
-            .add_service(reflection().build_v1alpha()?.max_decoding_message_size(MAX_MESSAGE_BYTES));
-        Ok(Self {
-            routes: routes.prepare(),
-            reflection_streams: Arc::new(Semaphore::new(MAX_REFLECTION_STREAMS)),
-        })
+        Self { health: Routes::new(health.max_decoding_message_size(MAX_MESSAGE_BYTES)).prepare() }
     }
 
     pub async fn answer(&self, request: http::Request<Incoming>) -> Result<http::Response<Body>, Status> {
-        let is_reflection = request.uri().path().starts_with("/grpc.reflection.");
-        let place = is_reflection.then(|| self.reflection_streams.clone().try_acquire_owned()).transpose();
-        let place = place.map_err(|_| Status::resource_exhausted("too many reflection streams are open"))?;
+        let (routes, place) = if request.uri().path().starts_with("/grpc.reflection.") {
+            let place = REFLECTION_STREAMS.try_acquire();
+            let place =
+                place.map_err(|_| Status::resource_exhausted("too many reflection streams are open"))?;
+            (REFLECTION.as_ref().map_err(|error| Status::internal(error.to_string()))?, Some(place))
+        } else {
+            (&self.health, None)
+        };
         let holding_place = move |frame| {
             let _ = &place;
             frame
         };
-        let Ok(answer) = self.routes.clone().call(request.map(|body| body.map_frame(holding_place))).await;
+        let Ok(answer) = routes.clone().call(request.map(|body| body.map_frame(holding_place))).await;
         Ok(answer.map(Body::new))
     }
 }

@@ -45,13 +45,9 @@ pub fn serve(args: ServeArgs) -> anyhow::Result<()> {
             .map(|folder| tls::follow(move || Identity::read(&folder), build))
             .transpose()
             .context("--tls-dir")?;
-        Ok(verdict_decision::serve(
-            service,
-            listen(address, "service")?,
-            tls,
-            args.decisions.cluster.clone(),
-            lifecycle,
-        )?)
+        let listener = listen(address, "service")?;
+        verdict_decision::serve(service, listener, tls, args.decisions.cluster.clone(), lifecycle);
+        Ok(())
     })
 }
 

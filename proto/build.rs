@@ -12,6 +12,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     tonic_prost_build::configure()
         .bytes(".")
         .btree_map(".")
+        .codec_path("crate::Codec")
         .build_server(false)
         .build_transport(false)
         .compile_fds(compiler.file_descriptor_set())?;

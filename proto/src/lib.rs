@@ -1,5 +1,7 @@
 //! The gRPC API of Verdict's decision service: `verdict.v1`, and the limits that both ends share.
 
+mod codec;
+
 use bytes::Bytes;
 
 #[allow(missing_docs, clippy::all, clippy::allow_attributes_without_reason, reason = "generated")]
@@ -7,6 +9,7 @@ mod generated {
     include!(concat!(env!("OUT_DIR"), "/verdict.v1.rs"));
 }
 
+pub use codec::Codec;
 pub use generated::*;
 
 /// The service's full name, as health checks and the paths of its methods have it.

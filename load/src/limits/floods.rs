@@ -4,9 +4,9 @@ use bytes::{BufMut, Bytes};
 use futures_util::future::join_all;
 use prost::Message;
 use serde_json::{Value, json};
-use verdict_client::{Call, Client};
+use verdict_client::{Call, Client, is_outage};
 use verdict_e2e::fixtures::cache_update;
-use verdict_e2e::{Endpoint, Http, Reply, Server, Site};
+use verdict_e2e::{Endpoint, Http, Reply, Server, Site, eventually, holds};
 use verdict_proto::{Fact, Facts, MAX_FACTS, ObjectQuery, ValidateRequest, fact, need};
 
 use super::FLOOD;
@@ -71,6 +71,10 @@ pub fn code_of(reply: &Reply) -> String {
 pub async fn calls(site: &Site, service: &Server, request: &Value, facts: Vec<Fact>) -> Vec<String> {
     let request = with_facts(request, facts);
     let clients = ["production", "staging"].map(|cluster| site.client(cluster, &[service]));
+    eventually("both are connected", async || {
+        holds(clients.iter().all(|client| client.connections() > 0), "not yet")
+    })
+    .await;
     join_all(clients.iter().cycle().take(FLOOD).map(|client| call(client, &request))).await
 }
 
@@ -79,6 +83,7 @@ pub async fn call(client: &Client, request: &ValidateRequest) -> String {
         Ok(answer) => {
             answer.decision.filter(|decision| !decision.allowed).expect("a denial").code.to_string()
         }
+        Err(status) if is_outage(&status) => panic!("a flood passed for an outage: {status}"),
         Err(status) => format!("{:?}", status.code()),
     }
 }

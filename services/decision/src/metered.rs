@@ -11,7 +11,7 @@ use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use prost::Message;
 use tonic::Status;
-use tonic::codec::{BufferSettings, Codec, DecodeBuf, Decoder};
+use tonic::codec::{Codec, DecodeBuf, Decoder};
 use tonic_prost::ProstEncoder;
 use verdict_proto::MAX_MESSAGE_BYTES;
 
@@ -93,8 +93,7 @@ impl<Q: Message + Default + 'static, R: Message + 'static> Codec for MeteredCode
     type Decoder = Self;
 
     fn encoder(&mut self) -> Self::Encoder {
-        // The buffer is grown to its message. tonic would start with 8 KiB, and most answers are a few dozen bytes.
-        ProstEncoder::new(BufferSettings::new(512, 32 << 10))
+        verdict_proto::Codec::<R, Q>::default().encoder()
     }
 
     fn decoder(&mut self) -> Self {

@@ -27,6 +27,8 @@ use crate::tls::{Certificate, Live};
 
 /// rustls reads 4 KiB at a time, which would be one system call each.
 pub const READ_BUFFER_BYTES: usize = 32 << 10;
+/// A webhook has many more connections, so each gets less.
+const HTTP_READ_BUFFER_BYTES: usize = 16 << 10;
 /// Large frames make a large review a few writes instead of hundreds.
 pub const MAX_FRAME_BYTES: u32 = 256 << 10;
 
@@ -167,16 +169,15 @@ impl Shared {
             Peer { address, certificate: None, connected: Instant::now(), places: place.places.clone() };
         let Some(tls) = &self.tls else { return self.serve(Box::new(stream), peer, place, false).await };
         let Some(config) = tls.load_full() else { return refused("no_certificate") };
-        let handshake = TlsAcceptor::from(config).accept(BufReader::with_capacity(READ_BUFFER_BYTES, stream));
+        let (read_bytes, send_bytes) = match self.protocol {
+            Protocol::Grpc => (READ_BUFFER_BYTES, MAX_FRAME_BYTES as usize),
+            Protocol::Http => (HTTP_READ_BUFFER_BYTES, HTTP_SEND_BUFFER_BYTES),
+        };
+        let handshake = TlsAcceptor::from(config).accept(BufReader::with_capacity(read_bytes, stream));
         match timeout(HANDSHAKE_LIMIT, handshake).await.unwrap_or_else(|late| Err(late.into())) {
             Ok(mut stream) => {
                 let session = stream.get_mut().1;
-                let is_grpc = self.protocol == Protocol::Grpc;
-                session.set_buffer_limit(Some(if is_grpc {
-                    MAX_FRAME_BYTES as usize
-                } else {
-                    HTTP_SEND_BUFFER_BYTES
-                }));
+                session.set_buffer_limit(Some(send_bytes));
                 peer.certificate =
                     session.peer_certificates().and_then(<[_]>::first).and_then(Certificate::parse);
                 let is_h2 = session.alpn_protocol() == Some(b"h2");

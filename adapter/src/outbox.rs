@@ -1,11 +1,12 @@
-//! The bound on answers that their callers have not read. Near it answers get shorter, and never change their verdict.
+//! The bound on answers that their callers have not read. Near it answers get shorter but keep their verdict.
+//! Only a connection that has itself left many unread gets no answer.
 
 use std::sync::Arc;
 
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use http::header::CONTENT_TYPE;
-use http::{HeaderValue, StatusCode, Version};
+use http::{HeaderValue, StatusCode};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use verdict_proto::Decision;
 use verdict_value::text::shorten;
@@ -15,6 +16,8 @@ use crate::response::{self, Subject};
 const MAX_LONG_BYTES: usize = 24 << 20;
 /// HTTP/1.1 has one answer per connection, so there short ones need no bound of their own.
 const MAX_SHORT_BYTES: usize = 8 << 20;
+/// For short answers over h2 when others have taken all of that.
+const CONNECTION_BYTES: usize = 32 << 10;
 const SHORT_BYTES: usize = 4 << 10;
 /// What is left of a message, or of a uid, in an answer that had to be cut.
 const CUT_BYTES: usize = 512;
@@ -26,6 +29,15 @@ pub struct Outbox {
     short: Arc<Semaphore>,
 }
 
+/// One connection's own room.
+pub struct Reserve(Arc<Semaphore>);
+
+impl Default for Reserve {
+    fn default() -> Self {
+        Self(Semaphore::new(CONNECTION_BYTES).into())
+    }
+}
+
 impl Default for Outbox {
     fn default() -> Self {
         Self { long: Semaphore::new(MAX_LONG_BYTES).into(), short: Semaphore::new(MAX_SHORT_BYTES).into() }
@@ -33,14 +45,16 @@ impl Default for Outbox {
 }
 
 impl Outbox {
-    pub fn answer(&self, subject: Subject<'_>, decision: &Decision, version: Version) -> Response {
+    /// HTTP/1.1 takes no `reserve`.
+    pub fn answer(&self, subject: Subject<'_>, decision: &Decision, reserve: Option<&Reserve>) -> Response {
         let json = response::encode(subject, decision);
-        let short = |json: Vec<u8>| {
-            if version < Version::HTTP_2 { Some(json.into()) } else { hold(json, &self.short) }
+        let short = |json: Vec<u8>| match reserve {
+            Some(Reserve(own)) => hold(json, &[&self.short, own]),
+            None => Some(json.into()),
         };
         let body = match json.len() {
             ..=SHORT_BYTES => short(json),
-            _ => hold(json, &self.long).or_else(|| short(cut(subject, decision))),
+            _ => hold(json, &[&self.long]).or_else(|| short(cut(subject, decision))),
         };
         match body {
             Some(body) => {
@@ -63,9 +77,10 @@ fn cut(subject: Subject<'_>, decision: &Decision) -> Vec<u8> {
 }
 
 /// The bytes, which keep their room until their last copy is dropped.
-fn hold(json: Vec<u8>, room: &Arc<Semaphore>) -> Option<Bytes> {
+fn hold(json: Vec<u8>, rooms: &[&Arc<Semaphore>]) -> Option<Bytes> {
     let bytes = u32::try_from(json.capacity() + OVERHEAD_BYTES).ok()?;
-    Some(Bytes::from_owner(Held { _room: room.clone().try_acquire_many_owned(bytes).ok()?, json }))
+    let room = rooms.iter().find_map(|&room| room.clone().try_acquire_many_owned(bytes).ok())?;
+    Some(Bytes::from_owner(Held { json, _room: room }))
 }
 
 struct Held {
@@ -88,21 +103,21 @@ mod tests {
 
     #[tokio::test]
     async fn unread_answers_shorten_later_ones_until_they_are_dropped() {
-        let outbox = Outbox::default();
+        let (outbox, stalled, other) = (Outbox::default(), Reserve::default(), Reserve::default());
         let denial = Decision { code: 403, message: "m".repeat(100_000), ..Decision::default() };
-        let answer = |version| outbox.answer(Subject { uid: "u", ..Subject::default() }, &denial, version);
+        let answer = |reserve| outbox.answer(Subject { uid: "u", ..Subject::default() }, &denial, reserve);
         let length = |response: &Response| response.body().size_hint().lower() as usize;
-        let unread = std::iter::repeat_with(|| answer(Version::HTTP_2));
+        let unread = std::iter::repeat_with(|| answer(Some(&stalled)));
         let unread: Vec<_> =
             unread.take(100_000).take_while(|response| response.status().is_success()).collect();
         assert!(unread.iter().map(length).sum::<usize>() < MAX_LONG_BYTES + MAX_SHORT_BYTES);
 
-        let cut = answer(Version::HTTP_11).collect().await.unwrap().to_bytes();
+        let cut = answer(Some(&other)).collect().await.unwrap().to_bytes();
         let json: serde_json::Value = serde_json::from_slice(&cut).unwrap();
         assert!(
             cut.len() < SHORT_BYTES && json["response"]["allowed"] == false && json["response"]["uid"] == "u"
         );
         drop(unread);
-        assert!(length(&answer(Version::HTTP_2)) > 100_000);
+        assert!(length(&answer(Some(&stalled))) > 100_000);
     }
 }

@@ -16,6 +16,7 @@ use verdict_runtime::server::{Handler, Peer, Protocol, Server};
 use verdict_runtime::tls::TlsError;
 
 use crate::metrics::METRICS;
+use crate::outbox::Reserve;
 use crate::registration::{self, Registration, Serving};
 use crate::webhook::{self, Webhook};
 use crate::{Decider, plan};
@@ -85,11 +86,11 @@ pub fn start<D: Decider>(decider: D, settings: Settings, lifecycle: &Lifecycle) 
     let handler_for = move |peer: Peer| -> Handler {
         let name = peer.certificate.as_ref().and_then(|certificate| certificate.common_name.as_ref());
         let is_welcome = client_names.is_empty() || name.is_some_and(|name| client_names.contains(name));
-        let shared = Arc::new((webhook.clone(), state.clone(), peer));
+        let shared = Arc::new((webhook.clone(), state.clone(), peer, Reserve::default()));
         Box::new(move |request| {
             let shared = shared.clone();
             Box::pin(async move {
-                let (webhook, lifecycle, peer) = &*shared;
+                let (webhook, lifecycle, peer, reserve) = &*shared;
                 if !is_welcome {
                     return Ok((StatusCode::FORBIDDEN, "this client certificate may not call the webhook\n")
                         .into_response());
@@ -98,7 +99,7 @@ pub fn start<D: Decider>(decider: D, settings: Settings, lifecycle: &Lifecycle) 
                     return Ok((StatusCode::METHOD_NOT_ALLOWED, [(ALLOW, "POST")]).into_response());
                 }
                 let is_http1 = request.version() < Version::HTTP_2;
-                let mut response = webhook::handle(webhook, request.map(Body::new)).await;
+                let mut response = webhook::handle(webhook, request.map(Body::new), reserve).await;
                 if is_http1
                     && (lifecycle.is_leaving()
                         || peer.is_crowded()

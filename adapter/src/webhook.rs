@@ -20,7 +20,7 @@ use crate::Decider;
 use crate::entry::{Entry, Failure, time_allowed};
 use crate::intake::{Intake, Refusal};
 use crate::metrics::METRICS;
-use crate::outbox::Outbox;
+use crate::outbox::{Outbox, Reserve};
 use crate::plan::Attachments;
 use crate::response::Subject;
 use crate::review::{Review, ReviewError, find_uid};
@@ -43,15 +43,17 @@ pub struct Webhook<D> {
 struct Call<'a> {
     entry: Entry<'a>,
     deadline: Instant,
-    version: Version,
+    /// Its connection's, if that is h2.
+    reserve: Option<&'a Reserve>,
 }
 
-pub async fn handle<D: Decider>(webhook: &Webhook<D>, request: Request<Body>) -> Response {
+pub async fn handle<D: Decider>(webhook: &Webhook<D>, request: Request<Body>, reserve: &Reserve) -> Response {
     let started = Instant::now();
     let (head, body) = request.into_parts();
     let entry = Entry::from_path(head.uri.path());
     let mut span = Span::server("admission review", head.headers.get(TRACEPARENT), UnsampledParent::Decide);
-    let call = Call { entry, deadline: started + time_allowed(head.uri.query()), version: head.version };
+    let reserve = (head.version >= Version::HTTP_2).then_some(reserve);
+    let call = Call { entry, deadline: started + time_allowed(head.uri.query()), reserve };
     let answer = webhook.review(body, call, &mut span).await;
     let response = answer.unwrap_or_else(|refusal| webhook.refuse(&refusal, call, &mut span));
     METRICS.review_duration.observe(started.elapsed().as_secs_f64());
@@ -74,7 +76,7 @@ impl<D: Decider> Webhook<D> {
     async fn judge(
         &self,
         body: &Bytes,
-        Call { entry, deadline, version }: Call<'_>,
+        Call { entry, deadline, reserve }: Call<'_>,
         span: &mut Span,
     ) -> Result<Response, ReviewError> {
         let mut review = Review::parse(body)?;
@@ -123,7 +125,7 @@ impl<D: Decider> Webhook<D> {
         };
         span.set("verdict.allowed", || decision.allowed);
         let kind = request.kind.as_ref().map_or("", |kind| &kind.kind);
-        Ok(self.outbox.answer(Subject { uid: &request.uid, kind, name: &request.name }, &decision, version))
+        Ok(self.outbox.answer(Subject { uid: &request.uid, kind, name: &request.name }, &decision, reserve))
     }
 
     /// A review that was not read is never allowed here. Where the entry fails open, an HTTP error leaves that to
@@ -137,7 +139,7 @@ impl<D: Decider> Webhook<D> {
             Some(uid) => self.outbox.answer(
                 Subject { uid, ..Subject::default() },
                 &denial(refusal.status, cannot_judge(&refusal.message)),
-                call.version,
+                call.reserve,
             ),
             None => (refusal.status, format!("{}\n", refusal.message)).into_response(),
         }
@@ -259,7 +261,8 @@ mod tests {
                 outbox,
             };
             let request = Request::post("/validate/recovery/0123456789abcdef").body(review.into()).unwrap();
-            let answer = handle(&webhook, request).await.collect().await.unwrap().to_bytes();
+            let answer =
+                handle(&webhook, request, &Reserve::default()).await.collect().await.unwrap().to_bytes();
             let answer: serde_json::Value = serde_json::from_slice(&answer).unwrap();
             assert_eq!(
                 (&answer["response"]["uid"], &answer["response"]["allowed"]),

@@ -158,6 +158,10 @@ async fn controllers_call_validate_update_and_diff() {
     assert_eq!(fields(update.clone()).await, ["spec.engine"]);
     let rules = Some(proto::UpdateRules { mutable: vec!["spec.engine".into()], ..Default::default() });
     assert_eq!(fields(proto::ValidateUpdateRequest { rules, ..update.clone() }).await, ["spec.workers"]);
+    let rules = Some(proto::UpdateRules { guard: vec!["spec.engin".into()], ..Default::default() });
+    let misspelt =
+        client.validate_update(&proto::ValidateUpdateRequest { rules, ..update.clone() }, &call).await;
+    assert!(misspelt.unwrap().decision.unwrap().warnings.concat().contains("has no field spec.engin"));
     let unguarded = proto::ValidateUpdateRequest { resource: resource("others"), ..update.clone() };
     assert_eq!(client.validate_update(&unguarded, &call).await.unwrap_err().code(), Code::FailedPrecondition);
 

@@ -1,6 +1,4 @@
 //! Every command of `verdict` that is not a server.
-//!
-//! They are a crate of their own so that they can be built for size: a server maps their code too.
 
 mod apply;
 mod audit;

@@ -149,6 +149,19 @@ fn one_change_to_objects_that_differ_elsewhere_has_one_key() {
 }
 
 #[test]
+fn every_edit_of_a_long_list_has_its_own_key() {
+    let old = parse(&json!({ "args": vec![0; 1024] }));
+    let edits = (0..1024).flat_map(|at| {
+        let mut args = vec![0; 1024];
+        args[at] = 1;
+        [args.clone(), [&args[..], &[0; 128]].concat(), vec![0; at]]
+    });
+    let keys =
+        edits.map(|args| comparison(Scope::all()).key(old.root(), parse(&json!({ "args": args })).root()));
+    assert_eq!(keys.collect::<std::collections::HashSet<_>>().len(), 3 * 1024);
+}
+
+#[test]
 fn the_deepest_object_is_compared_on_an_ordinary_stack() {
     let nested = |leaf| format!("{}{leaf}{}", r#"{"a":"#.repeat(MAX_DEPTH), "}".repeat(MAX_DEPTH));
     let [old, new] = [1, 2].map(|leaf| Document::from_string(nested(leaf)).unwrap());

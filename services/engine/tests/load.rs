@@ -120,7 +120,8 @@ fn does_not_warn_of_what_works() {
         stock("apps", "deployments"),
         stock("example.com", "services"),
         owning("spec.containers[0].command"),
-        owning("spec.containers[image=a]"),
+        owning("spec.containers[image=$(IMAGE)]"),
+        policy("p", "resources: [ipaddresses.ipam.cluster.x-k8s.io]"),
     ] {
         assert!(try_load(&text).unwrap().warnings.is_empty(), "{text}");
     }

@@ -16,6 +16,8 @@ use super::walk::pair_members;
 const MAX_NARROWING_DEPTH: usize = 6;
 /// A part up to this size is copied into the batch that is hashed. A longer one stands there as its own hash.
 const BATCH_BYTES: usize = 1024;
+/// The start and the end that two long parts share are found in blocks of this size.
+const BLOCK_BYTES: usize = 256;
 
 /// A collision-resistant hash of all that a diff depends on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -79,7 +81,10 @@ impl<'a> Input<'a> {
         }
         match sides {
             [Some(old), Some(new)] if self.narrows(old, new) => self.members(old, new),
-            _ => sides.into_iter().for_each(|side| self.part(b'=', side.map_or("", Value::raw))),
+            [Some(old), Some(new)] if old.raw().len() > BATCH_BYTES => {
+                self.edit(old.raw().as_bytes(), new.raw().as_bytes())
+            }
+            _ => sides.into_iter().for_each(|side| self.part(b'=', side.map_or("", Value::raw).as_bytes())),
         }
     }
 
@@ -92,7 +97,7 @@ impl<'a> Input<'a> {
         pair_members(old, new, |name, sides| {
             let [before, after] = sides.map(|side| side.map(Value::raw));
             if before != after && self.cursor.enter(Step::Member(name)) {
-                self.part(b'.', name);
+                self.part(b'.', name.as_bytes());
                 self.sides(sides);
                 self.cursor.leave();
             }
@@ -100,13 +105,31 @@ impl<'a> Input<'a> {
         self.batch.push(b'}');
     }
 
-    fn part(&mut self, tag: u8, text: &str) {
+    /// The old text, and how to make the new one from it. A long list with one new item is then hashed once, not twice.
+    fn edit(&mut self, old: &[u8], new: &[u8]) {
+        let head = old
+            .chunks_exact(BLOCK_BYTES)
+            .zip(new.chunks_exact(BLOCK_BYTES))
+            .take_while(|(a, b)| a == b)
+            .count();
+        let [old_rest, new_rest] = [old, new].map(|text| &text[head * BLOCK_BYTES..]);
+        let tail = old_rest
+            .rchunks_exact(BLOCK_BYTES)
+            .zip(new_rest.rchunks_exact(BLOCK_BYTES))
+            .take_while(|(a, b)| a == b)
+            .count();
+        self.part(b'~', old);
+        self.batch.extend([head, tail].map(usize::to_le_bytes).as_flattened());
+        self.part(b'+', &new_rest[..new_rest.len() - tail * BLOCK_BYTES]);
+    }
+
+    fn part(&mut self, tag: u8, text: &[u8]) {
         self.batch.push(tag);
         self.batch.extend((text.len() as u32).to_le_bytes());
         if text.len() <= BATCH_BYTES {
-            self.batch.extend(text.as_bytes());
+            self.batch.extend(text);
         } else {
-            self.batch.extend(blake3::hash(text.as_bytes()).as_bytes());
+            self.batch.extend(blake3::hash(text).as_bytes());
         }
     }
 }

@@ -18,7 +18,7 @@ pub struct Miss {
 impl Schema {
     /// Whether nothing that the schema describes is at this path.
     pub fn lacks(&self, pattern: &Pattern) -> bool {
-        check(self, pattern).is_err()
+        walk(self, pattern, Items::AsDiffed).is_err()
     }
 }
 
@@ -37,18 +37,30 @@ pub fn check(schema: &Schema, pattern: &Pattern) -> Result<(), Miss> {
 
 pub fn check_with(schema: &Schema, pattern: &Pattern, items: Items) -> Result<(), Miss> {
     const POD_TEMPLATES: [&[&str]; 2] = [&["spec", "template"], &["spec", "jobTemplate", "spec", "template"]];
-    walk(schema, pattern, items).map_err(|miss| {
+    walk(schema, pattern, items).map_err(|DeadEnd { depth, schema: owner, places }| {
+        let segments = pattern.segments();
+        let respelt = || {
+            let repaired = places.iter().find_map(|place| repair(owner, place, &segments[depth]))?;
+            Some(Pattern::from_segments([&segments[..depth], &repaired, &segments[depth + 1..]].concat()))
+        };
         // A path of a Pod, written for what holds a template of one.
         let in_template = |template| {
             let moved =
                 Pattern::from_segments([Pattern::of_names(template).segments(), pattern.segments()].concat());
             (schema.mode() == Mode::BuiltIn && walk(schema, &moved, items).is_ok()).then_some(moved)
         };
-        Miss { suggestion: POD_TEMPLATES.into_iter().find_map(in_template).or(miss.suggestion), ..miss }
+        Miss { suggestion: POD_TEMPLATES.into_iter().find_map(in_template).or_else(respelt), depth }
     })
 }
 
-fn walk(schema: &Schema, pattern: &Pattern, items: Items) -> Result<(), Miss> {
+/// The places that a pattern reaches with its first `depth` segments, none of which has the next.
+struct DeadEnd<'a> {
+    depth: usize,
+    schema: &'a Schema,
+    places: Vec<&'a Node>,
+}
+
+fn walk<'a>(schema: &'a Schema, pattern: &Pattern, items: Items) -> Result<(), DeadEnd<'a>> {
     let segments = pattern.segments();
     let schema = match &segments[0] {
         Segment::Name(name) if name == "apiVersion" || name == "kind" => return Ok(()),
@@ -67,10 +79,7 @@ fn walk(schema: &Schema, pattern: &Pattern, items: Items) -> Result<(), Miss> {
             }
         }
         if next.is_empty() {
-            let suggestion = places.iter().find_map(|place| repair(schema, place, segment)).map(|repaired| {
-                Pattern::from_segments([&segments[..depth], &repaired, &segments[depth + 1..]].concat())
-            });
-            return Err(Miss { depth, suggestion });
+            return Err(DeadEnd { depth, schema, places });
         }
         next.sort_unstable_by_key(|&node| std::ptr::from_ref(node));
         next.dedup_by_key(|node| std::ptr::from_ref(*node));

@@ -88,7 +88,7 @@ impl Spec for OwnershipSpec {
                     .problem_at(written.get("kinds").unwrap_or(written), "the rule would apply to nothing");
                 return Err(problem.hint("write kinds as manifests do, such as [Pod], or leave kinds out"));
             }
-            let is_unknown_word = |segment: &Segment| matches!(segment, Segment::Keys(keys) if keys.iter().any(|(_, value)| value.starts_with('$') && value != MAIN));
+            let is_unknown_word = |segment: &Segment| matches!(segment, Segment::Keys(keys) if keys.iter().any(|(_, value)| value.starts_with('$') && !value.starts_with("$(") && value != MAIN));
             if let Some(path) = rule.paths().find(|path| path.segments().iter().any(is_unknown_word)) {
                 return Err(manifest.problem_at(written, format!("{path} has a $ word other than {MAIN}")));
             }

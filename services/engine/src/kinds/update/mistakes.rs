@@ -117,8 +117,11 @@ fn unknown_resource(
     };
     let doubt =
         |spelling: String| problem(format!("no schema here describes {written}")).suggest(Some(spelling));
-    let elsewhere =
-        || names.iter().find(|name| group.ends_with("k8s.io") && name.starts_with(&format!("{plural}.")));
+    let elsewhere = || {
+        names.iter().find(|name| {
+            group.split('.').rev().take(2).eq(["io", "k8s"]) && name.starts_with(&format!("{plural}."))
+        })
+    };
     Ok(match near.filter(is_sibling).or_else(elsewhere) {
         Some(name) => Some(doubt(name.clone())),
         None => (!plural.ends_with('s')).then(|| doubt(format!("the plural, {plural}s.{group}"))),
@@ -173,9 +176,8 @@ pub fn find(known: &[Vec<&ResourceType>], version: Option<&str>, rules: &UpdateR
             ..mistake(field, position, format!("{} has no field {pattern}", resource.qualified_name()))
         });
     }
-    let guards_nothing = |resource: &&&ResourceType| {
-        rules.guard.iter().all(|guard| lint::check(resource.schema(), guard).is_err())
-    };
+    let guards_nothing =
+        |resource: &&&ResourceType| rules.guard.iter().all(|guard| resource.schema().lacks(guard));
     if let Some(resource) = judged.iter().find(guards_nothing).filter(|_| mistakes.is_empty()) {
         let guard = rules.guard.iter().map(Pattern::as_str).collect::<Vec<_>>().join(", ");
         mistakes.push(mistake(
@@ -207,8 +209,8 @@ fn dodged_guard<'a>(
     rules: &UpdateRules,
 ) -> Option<(usize, String)> {
     rules.guard.iter().enumerate().find_map(|(position, guard)| {
-        lint::check(resource.schema(), guard).err()?;
-        let other = versions.clone().find(|other| lint::check(other.schema(), guard).is_ok())?;
+        resource.schema().lacks(guard).then_some(())?;
+        let other = versions.clone().find(|other| !other.schema().lacks(guard))?;
         let (name, lacking, having) = (resource.qualified_name(), &resource.version, &other.version);
         Some((position, format!("version {lacking} of {name} has no field {guard}, so a write through it would get around the guard; set version: {having}")))
     })

@@ -16,6 +16,9 @@ use crate::schema::{Catalog, ResourceType, Schema};
 use crate::selector::Selector;
 use spec::Resource;
 
+/// Of the guards that come with a request, this many are held against the schema, as that is done on every call.
+const MAX_CHECKED_GUARDS: usize = 8;
+
 #[derive(Debug)]
 struct Update {
     resources: Vec<Resource>,
@@ -50,9 +53,15 @@ impl Check for Update {
         }
         // Rules that came with the request were never loaded, so nothing has held them against a schema.
         if let Some(resource) = resource.filter(|_| self.resources.is_empty()) {
+            let idle = self
+                .rules
+                .guard
+                .iter()
+                .take(MAX_CHECKED_GUARDS)
+                .filter(|guard| resource.schema().lacks(guard));
             findings
                 .warnings
-                .extend(mistakes::find(&[vec![resource]], None, &self.rules).iter().map(ToString::to_string));
+                .extend(idle.map(|guard| format!("{} has no field {guard}", resource.qualified_name())));
         }
         if is_scale {
             return self.judge_scale(context, resource, [old, new], findings);

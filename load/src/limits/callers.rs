@@ -72,9 +72,5 @@ pub async fn never_read_h2(endpoint: &Endpoint, path: &str, body: Bytes) -> Vec<
     for _ in 0..1000 {
         unread.push(connection.post_unread(path, body.clone()).await.unwrap());
     }
-    let end = |head: &http::HeaderMap| match head.get("grpc-status") {
-        Some(code) => format!("{:?}", tonic::Code::from_bytes(code.as_bytes())),
-        None => "unread".to_owned(),
-    };
-    unread.iter().map(|answer| end(answer.headers())).collect()
+    unread.iter().map(|answer| floods::status_of(answer.headers())).collect()
 }

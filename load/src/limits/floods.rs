@@ -11,6 +11,8 @@ use verdict_proto::{Fact, Facts, MAX_FACTS, ObjectQuery, ValidateRequest, fact, 
 
 use super::FLOOD;
 
+pub const VALIDATE: &str = "/verdict.v1.DecisionService/Validate";
+
 /// A forbidden update, as an AdmissionRequest of about this size.
 pub fn forbidden(bytes: usize, is_dense: bool) -> Value {
     cache_update(
@@ -40,8 +42,8 @@ pub fn with_facts(request: &Value, answers: Vec<Fact>) -> ValidateRequest {
 }
 
 /// The body of a gRPC call.
-pub fn framed(request: &Value) -> Bytes {
-    let (message, mut body) = (with_facts(request, Vec::new()).encode_to_vec(), vec![0]);
+pub fn framed(request: &Value, facts: Vec<Fact>) -> Bytes {
+    let (message, mut body) = (with_facts(request, facts).encode_to_vec(), vec![0]);
     body.put_u32(message.len() as u32);
     [body, message].concat().into()
 }
@@ -76,6 +78,19 @@ pub async fn calls(site: &Site, service: &Server, request: &Value, facts: Vec<Fa
     })
     .await;
     join_all(clients.iter().cycle().take(FLOOD).map(|client| call(client, &request))).await
+}
+
+/// Calls that are encoded once, as a client would spend longer on each than the service does.
+pub async fn encoded_calls(endpoint: &Endpoint, body: Bytes) -> Vec<String> {
+    let connection = endpoint.connect(Http::Two).await.unwrap();
+    let call = async |_| status_of(connection.post_unread(VALIDATE, body.clone()).await.unwrap().headers());
+    join_all((0..FLOOD).map(call)).await
+}
+
+/// A refusal has its status in its head.
+pub fn status_of(head: &http::HeaderMap) -> String {
+    head.get("grpc-status")
+        .map_or("unread".to_owned(), |code| format!("{:?}", tonic::Code::from_bytes(code.as_bytes())))
 }
 
 pub async fn call(client: &Client, request: &ValidateRequest) -> String {

@@ -136,13 +136,9 @@ async fn attempt(trial: Trial, site: &Site, endpoint: &Endpoint, service: &Serve
             floods::calls(site, service, &floods::forbidden(0, false), floods::most_facts()).await
         }
         Trial::ManyFields => {
-            floods::calls(
-                site,
-                service,
-                &floods::forbidden(1 << 20, false),
-                vec![Default::default(); 190_000],
-            )
-            .await
+            let message =
+                floods::framed(&floods::forbidden(1 << 20, false), vec![Default::default(); 190_000]);
+            floods::encoded_calls(&site.as_cluster("production", service), message).await
         }
         Trial::StalledCallers | Trial::TricklingCallers | Trial::CallersThatHangUp => {
             let sizes = [10_000, LARGE_BYTES].map(|bytes| body(bytes, false));
@@ -155,13 +151,8 @@ async fn attempt(trial: Trial, site: &Site, endpoint: &Endpoint, service: &Serve
             callers::never_read_h2(endpoint, "/validate", review(&floods::wordy(1000, 0)).into()).await
         }
         Trial::UnreadRpcs => {
-            let message = floods::framed(&floods::wordy(1000, 0));
-            callers::never_read_h2(
-                &site.as_cluster("production", service),
-                "/verdict.v1.DecisionService/Validate",
-                message,
-            )
-            .await
+            let message = floods::framed(&floods::wordy(1000, 0), Vec::new());
+            callers::never_read_h2(&site.as_cluster("production", service), floods::VALIDATE, message).await
         }
         Trial::ManyDiffs => stores::diffs(endpoint).await,
         Trial::ManyRollouts => stores::rollouts(endpoint).await,

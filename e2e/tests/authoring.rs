@@ -300,15 +300,19 @@ async fn check_takes_schemas_and_refusals_from_the_cluster() {
     assert!(exits(1, check("--server-side", without_engine).await).contains("spec.engine"));
 }
 
+fn stock_policy(name: &str, spec: Value, action: &str) -> String {
+    let bound = json!({ "policyName": name, "validationActions": [action] });
+    [("ValidatingAdmissionPolicy", spec), ("ValidatingAdmissionPolicyBinding", bound)]
+            .map(|(kind, spec)| json!({ "apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": { "name": name }, "spec": spec }).to_string())
+            .concat()
+}
+
 #[tokio::test]
 async fn audit_pages_through_each_context_and_says_what_it_could_not_judge() {
     let policy = |name: &str, expression: &str, action: &str| {
         let rules = json!([{ "apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["configmaps"] }]);
         let spec = json!({ "matchConstraints": { "resourceRules": rules }, "validations": [{ "expression": expression }] });
-        let bound = json!({ "policyName": name, "validationActions": [action] });
-        [("ValidatingAdmissionPolicy", spec), ("ValidatingAdmissionPolicyBinding", bound)]
-            .map(|(kind, spec)| json!({ "apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": { "name": name }, "spec": spec }).to_string())
-            .concat()
+        stock_policy(name, spec, action)
     };
     let policies = policy("even", "int(object.data.n) % 2 == 0", "Deny")
         + &policy("small", "int(object.data.n) < 90", "Warn")
@@ -392,4 +396,43 @@ async fn the_tutorial_works_as_written() {
             attempt().await.unwrap_or_else(|failure| panic!("{failure}"));
         }
     }
+}
+
+#[tokio::test]
+async fn audit_goes_on_when_its_list_expires_and_follows_no_proxy() {
+    const OBJECTS: usize = 1000;
+    let plane = ControlPlane::start(&["--etcd-compaction-interval=1s", "--watch-cache=false"]).await;
+    let rules = json!([{ "apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["configmaps"] }]);
+    let spec =
+        json!({ "matchConstraints": { "resourceRules": rules }, "validations": [{ "expression": "true" }] });
+    let site = Site::new(&stock_policy("any", spec, "Deny")).await;
+    let maps = "/api/v1/namespaces/default/configmaps";
+    for number in 0..OBJECTS {
+        plane.admin.create(maps, &json!({ "metadata": { "name": format!("{number:0200}") } })).await.unwrap();
+    }
+    let proxy = format!("http://127.0.0.1:{}", verdict_e2e::free_port());
+    let mut audit = Command::new(verdict());
+    audit
+        .args(["audit", "-p", "policies", "-n", "default", "--all", "-o", "json"])
+        .current_dir(site.path(""));
+    audit.envs(environment(&site, &plane)).envs([("HTTPS_PROXY", &*proxy), ("NO_PROXY", "127.0.0.1")]);
+    let mut audit = audit.stdout(std::process::Stdio::piped()).kill_on_drop(true).spawn().unwrap();
+
+    // The audit has begun its list, and soon stands still, as its output is not read.
+    tokio::io::AsyncReadExt::read_u8(audit.stdout.as_mut().unwrap()).await.unwrap();
+    let page = plane.get(&format!("{maps}?limit=1")).await;
+    let rest = format!("{maps}?limit=1&continue={}", page["metadata"]["continue"].as_str().unwrap());
+    eventually("a later list has expired", async || {
+        holds(plane.cluster.api().get_path(&rest).await.is_err(), "it goes on")
+    })
+    .await;
+    let output = audit.wait_with_output().await.unwrap();
+    assert_eq!(
+        (output.status.code(), String::from_utf8_lossy(&output.stdout).lines().count()),
+        (Some(0), OBJECTS)
+    );
+    assert!(
+        exits(2, shell(&site, &plane, "verdict audit -p policies -n shpo").await)
+            .contains("no namespace shpo")
+    );
 }

@@ -84,11 +84,12 @@ mod tests {
     fn only_silent_connections_give_way() {
         let places = Places::new(2);
         let [busy, silent] = [(); 2].map(|()| places.take().unwrap());
+        assert!(!places.is_crowded());
         busy.use_it();
         let newer = places.take().unwrap();
         assert!(silent.evicted.is_cancelled() && !busy.evicted.is_cancelled());
         newer.use_it();
-        assert!(places.take().is_none());
+        assert!(places.take().is_none() && places.is_crowded());
         drop((silent, busy));
         assert!(places.take().is_some() && !newer.evicted.is_cancelled());
     }

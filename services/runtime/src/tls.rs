@@ -247,8 +247,6 @@ fn provider() -> Arc<CryptoProvider> {
     provider
         .cipher_suites
         .sort_by_key(|suite| suite.suite() != rustls::CipherSuite::TLS13_AES_128_GCM_SHA256);
-    // rustls would make a client that offers X25519 start again for P-384, which is far dearer.
-    provider.kx_groups.sort_by_key(|group| group.name() == rustls::NamedGroup::secp384r1);
     Arc::new(provider)
 }
 

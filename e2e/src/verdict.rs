@@ -203,11 +203,11 @@ impl Site {
         server
     }
 
-    /// The service's port as this cluster reaches it, for a test that speaks h2 itself.
-    pub fn as_cluster(&self, cluster: &str, service: &Server) -> Endpoint {
+    /// A server's port, reached with this cluster's certificate, for a test that speaks HTTP itself.
+    pub fn as_cluster(&self, cluster: &str, server: &Server) -> Endpoint {
         let identity =
             verdict_runtime::tls::Identity::read(&self.path("pki/clusters").join(cluster)).unwrap();
-        Endpoint { address: service.endpoint.address, tls: Some(identity.client_config().unwrap()) }
+        Endpoint { address: server.endpoint.address, tls: Some(identity.client_config().unwrap()) }
     }
 
     /// A gRPC client of these replicas, as this cluster.

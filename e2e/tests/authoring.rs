@@ -300,7 +300,10 @@ async fn check_takes_schemas_and_refusals_from_the_cluster() {
     assert!(exits(1, check("--server-side", without_engine).await).contains("spec.engine"));
 }
 
-fn stock_policy(name: &str, spec: Value, action: &str) -> String {
+/// A bound ValidatingAdmissionPolicy that judges new ConfigMaps by one expression.
+fn map_policy(name: &str, expression: &str, action: &str) -> String {
+    let rules = json!([{ "apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["configmaps"] }]);
+    let spec = json!({ "matchConstraints": { "resourceRules": rules }, "validations": [{ "expression": expression }] });
     let bound = json!({ "policyName": name, "validationActions": [action] });
     [("ValidatingAdmissionPolicy", spec), ("ValidatingAdmissionPolicyBinding", bound)]
             .map(|(kind, spec)| json!({ "apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": { "name": name }, "spec": spec }).to_string())
@@ -309,14 +312,9 @@ fn stock_policy(name: &str, spec: Value, action: &str) -> String {
 
 #[tokio::test]
 async fn audit_pages_through_each_context_and_says_what_it_could_not_judge() {
-    let policy = |name: &str, expression: &str, action: &str| {
-        let rules = json!([{ "apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["configmaps"] }]);
-        let spec = json!({ "matchConstraints": { "resourceRules": rules }, "validations": [{ "expression": expression }] });
-        stock_policy(name, spec, action)
-    };
-    let policies = policy("even", "int(object.data.n) % 2 == 0", "Deny")
-        + &policy("small", "int(object.data.n) < 90", "Warn")
-        + &policy("admins", "request.userInfo.username == 'admin'", "Deny");
+    let policies = map_policy("even", "int(object.data.n) % 2 == 0", "Deny")
+        + &map_policy("small", "int(object.data.n) < 90", "Warn")
+        + &map_policy("admins", "request.userInfo.username == 'admin'", "Deny");
     let (plane, site) = (ControlPlane::start(&[]).await, Site::new(&policies).await);
     let map = |n: usize| {
         json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": { "name": format!("c{n}") }, "data": { "n": n.to_string() } }).to_string()
@@ -402,10 +400,7 @@ async fn the_tutorial_works_as_written() {
 async fn audit_goes_on_when_its_list_expires_and_follows_no_proxy() {
     const OBJECTS: usize = 1000;
     let plane = ControlPlane::start(&["--etcd-compaction-interval=1s", "--watch-cache=false"]).await;
-    let rules = json!([{ "apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["configmaps"] }]);
-    let spec =
-        json!({ "matchConstraints": { "resourceRules": rules }, "validations": [{ "expression": "true" }] });
-    let site = Site::new(&stock_policy("any", spec, "Deny")).await;
+    let site = Site::new(&map_policy("any", "true", "Deny")).await;
     let maps = "/api/v1/namespaces/default/configmaps";
     for number in 0..OBJECTS {
         plane.admin.create(maps, &json!({ "metadata": { "name": format!("{number:0200}") } })).await.unwrap();

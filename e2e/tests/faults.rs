@@ -56,13 +56,19 @@ async fn assert_unreachable(endpoint: &Endpoint) {
     assert_eq!(codes, ((503, 503), 200, 200));
 }
 
-#[tokio::test]
-async fn a_slow_or_partitioned_network() {
+/// A service, and an adapter that already reaches it through a link.
+async fn over_a_link() -> (Site, Server, Link, Server) {
     let site = Site::new(&cache_policy_set()).await;
     let service = site.service(&[]).await;
     let link = Link::to(service.endpoint.address).await;
     let adapter = site.adapter("production", &[], &[&format!("--service=https://{}", link.address)]).await;
     recovers(&adapter.endpoint).await;
+    (site, service, link, adapter)
+}
+
+#[tokio::test]
+async fn a_slow_or_partitioned_network() {
+    let (_site, _service, link, adapter) = over_a_link().await;
 
     link.weather.send_replace(Weather::Delayed(Duration::from_millis(100)));
     assert_eq!(verdicts(&adapter.endpoint).await, (200, 403));
@@ -80,11 +86,7 @@ async fn a_slow_or_partitioned_network() {
 
 #[tokio::test]
 async fn a_writer_cannot_make_a_distant_service_seem_unreachable() {
-    let site = Site::new(&cache_policy_set()).await;
-    let service = site.service(&[]).await;
-    let link = Link::to(service.endpoint.address).await;
-    let adapter = site.adapter("production", &[], &[&format!("--service=https://{}", link.address)]).await;
-    recovers(&adapter.endpoint).await;
+    let (_site, _service, link, adapter) = over_a_link().await;
     link.weather.send_replace(Weather::Delayed(Duration::from_millis(300)));
 
     let large = review(&cache_update(json!({ "engine": "x".repeat(8 << 20) })));

@@ -16,10 +16,9 @@ use verdict_client::{Call, Client, Status};
 use verdict_e2e::fixtures::{
     allowed_review, cache, cache_policy_set, cluster, denied_review, review, update_policy,
 };
-use verdict_e2e::{Balancer, Endpoint, Http, Server, Site, arg, eventually, free_port, holds, program, run};
+use verdict_e2e::{Balancer, Http, Server, Site, arg, eventually, free_port, holds, program, run};
 use verdict_proto::{DiffRequest, DiffResponse};
 use verdict_runtime::certs::Authority;
-use verdict_runtime::tls::Identity;
 
 pub async fn ask(client: &Client) -> Result<DiffResponse, Status> {
     let object = bytes::Bytes::from(cache("a", "b").to_string());
@@ -91,8 +90,7 @@ async fn removing_a_cluster_shuts_its_open_connections_out() {
 /// Takes the whole share of `staging` until it is dropped. Its calls never send their message, so it does not depend
 /// on the machine's speed.
 pub async fn flood(site: &Site, service: &Server) -> JoinSet<hyper::Result<http::Response<Incoming>>> {
-    let identity = Identity::read(&site.path("pki/clusters/staging")).unwrap();
-    let as_staging = Endpoint { tls: identity.client_config().ok(), ..service.endpoint.clone() };
+    let as_staging = site.as_cluster("staging", service);
     let mut flood = JoinSet::new();
     for _ in 0..3 {
         let stream = TokioIo::new(as_staging.connect_tls(Http::Two).await.unwrap());

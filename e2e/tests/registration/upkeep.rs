@@ -63,8 +63,7 @@ async fn only_the_api_server_may_call(site: &Site, service: &Server) {
     let adapter = site.adapter("production", &[service], &flags).await;
     assert!(adapter.endpoint.post("/validate", allowed_review()).await.is_err());
     for (name, status) in [("production", 200), ("staging", 403)] {
-        let identity = verdict_runtime::tls::Identity::read(&site.path("pki/clusters").join(name)).unwrap();
-        let caller = verdict_e2e::Endpoint { tls: identity.client_config().ok(), ..adapter.endpoint.clone() };
+        let caller = site.as_cluster(name, &adapter);
         assert_eq!(caller.post("/validate", allowed_review()).await.unwrap().status, status);
     }
 }

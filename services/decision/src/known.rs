@@ -53,6 +53,7 @@ impl KnownMembers {
     }
 
     fn keep(&self, member: Option<Known>) {
+        let member = member.filter(|member| member.size_in_bytes() <= MAX_BYTES / 2);
         let Some(member) = member.map(Arc::new) else { return };
         self.kept.rcu(|kept| {
             let mut bytes = 0;
@@ -60,9 +61,7 @@ impl KnownMembers {
                 bytes += known.size_in_bytes();
                 bytes <= MAX_BYTES
             };
-            if kept.iter().any(|known| known.text() == member.text())
-                || member.size_in_bytes() > MAX_BYTES / 2
-            {
+            if kept.iter().any(|known| known.text() == member.text()) {
                 return kept.clone();
             }
             Arc::new(

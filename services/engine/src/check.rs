@@ -18,7 +18,7 @@ pub trait Check: fmt::Debug + Send + Sync {
     /// Judges a request that one of the policy's routes matches.
     fn judge(&self, context: &Context<'_>, findings: &mut Findings) -> Result<(), Halt>;
 
-    /// Whether its expressions read who writes.
+    /// Whether its verdict depends on who writes.
     fn depends_on_user(&self) -> bool {
         false
     }

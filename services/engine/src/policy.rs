@@ -56,8 +56,7 @@ impl Policy {
 
     /// Whether its verdict depends on who writes, leaving exemptions aside.
     pub fn depends_on_user(&self) -> bool {
-        matches!(self.kind, PolicyKind::NodeRestriction | PolicyKind::NodeBound)
-            || self.check.depends_on_user()
+        self.check.depends_on_user()
     }
 
     /// The rules of the requests that it can apply to.

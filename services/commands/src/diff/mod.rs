@@ -11,8 +11,7 @@ use verdict_engine::UpdateRules;
 use verdict_engine::diff::{Comparison, Diff};
 use verdict_engine::load::{LoadError, Manifest, Problem};
 use verdict_engine::path::Pattern;
-use verdict_value::COPIES;
-use verdict_value::{Kind, Value};
+use verdict_value::{COPIES, Kind, Value};
 
 use crate::apply::{Json, Server, is_stored};
 use crate::kinds::Kinds;

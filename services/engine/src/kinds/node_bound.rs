@@ -95,6 +95,10 @@ struct NodeBound {
 }
 
 impl Check for NodeBound {
+    fn depends_on_user(&self) -> bool {
+        true
+    }
+
     fn judge(&self, context: &Context<'_>, findings: &mut Findings) -> Result<(), Halt> {
         let request = context.request;
         if request.user.username != self.username {

@@ -80,6 +80,10 @@ struct NodeRestriction {
 }
 
 impl Check for NodeRestriction {
+    fn depends_on_user(&self) -> bool {
+        true
+    }
+
     fn judge(&self, context: &Context<'_>, findings: &mut Findings) -> Result<(), Halt> {
         let user = &context.request.user;
         match user.username.strip_prefix(NODE_PREFIX).filter(|_| user.is_in(NODES_GROUP)) {

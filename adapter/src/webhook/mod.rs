@@ -132,6 +132,9 @@ impl<D: Decider> Webhook<D> {
         Head { entry, deadline, .. }: Head<'_>,
         span: &Span,
     ) -> Result<Option<Verdict>, Error> {
+        if inquiry.has_nothing_to_keep() {
+            return Ok(Some(Verdict::default()));
+        }
         let is_stranger = self.requires_key && !self.standing.load().knows(entry);
         let cluster = self.cluster.as_ref();
         let attached =

@@ -1,3 +1,5 @@
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use base64::Engine as _;
 use futures_util::stream::BoxStream;
 use http_body_util::BodyExt;
@@ -28,8 +30,18 @@ impl<F: Fn(&Question) -> Answer + Send + Sync + 'static> Decider for Scripted<F>
     }
 }
 
-/// The response to an update that adds `spec.zero`, from an adapter that has registered [`KEY`].
+/// The response to an update that adds `spec.zero`.
 async fn call(
+    entry: (Phase, &str, Failure),
+    allows_mutation: bool,
+    service: impl Fn(&Question) -> Answer + Send + Sync + 'static,
+) -> Value {
+    update(["", r#""zero":0"#], entry, allows_mutation, service).await
+}
+
+/// The response to an update of the members of `spec`, from an adapter that has registered [`KEY`].
+async fn update(
+    [old, new]: [&str; 2],
     (phase, key, failure): (Phase, &str, Failure),
     allows_mutation: bool,
     service: impl Fn(&Question) -> Answer + Send + Sync + 'static,
@@ -52,8 +64,8 @@ async fn call(
         |spec: &str| format!(r#"{{"spec":{{{spec}}},"note":"{}"}}"#, "n".repeat(MAX_INLINE_PARSE_BYTES));
     let review = format!(
         r#"{{"kind":"AdmissionReview","apiVersion":"admission.k8s.io/v1","request":{{"uid":"u","operation":"UPDATE","oldObject":{},"object":{}}}}}"#,
-        object(""),
-        object(r#""zero":0"#),
+        object(old),
+        object(new),
     );
     let path = Entry { phase, key, id: "0123456789abcdef", failure }.path();
     let request = Request::post(path).body(review.into()).unwrap();
@@ -132,6 +144,29 @@ async fn a_stranger_whose_review_needs_a_lookup_is_refused_even_where_failure_al
         assert_eq!(
             (response["allowed"] == true, response["status"]["code"].as_u64()),
             (code.is_none(), code)
+        );
+    }
+}
+
+#[tokio::test]
+async fn an_update_with_nothing_to_keep_does_not_cross_the_hop() {
+    for (phase, specs, is_asked) in [
+        (Phase::Keep, [r#""size":1"#, r#""size":2"#], false),
+        (Phase::Keep, [r#""size":1"#, r#""size":2,"zero":0"#], true),
+        (Phase::Mutate, [r#""size":1"#, r#""size":2"#], true),
+        (Phase::Validate, [r#""size":1"#, r#""size":2"#], true),
+    ] {
+        let asked = Arc::new(AtomicBool::new(false));
+        let noted = asked.clone();
+        let service = move |_: &Question| {
+            noted.store(true, Relaxed);
+            Ok(Reply::Done(Verdict::default()))
+        };
+        let response = update(specs, (phase, KEY, Failure::Open), true, service).await;
+        assert_eq!(
+            (asked.load(Relaxed), &response["allowed"]),
+            (is_asked, &json!(true)),
+            "{phase:?} {specs:?}"
         );
     }
 }

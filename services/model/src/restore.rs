@@ -6,7 +6,11 @@
 use std::collections::HashSet;
 
 use verdict_value::text::json_string;
-use verdict_value::{Kind, Value, parse_duration};
+use verdict_value::{Document, Kind, Value, parse_duration};
+
+/// [`may_keep_any`] reads no more than this of one value, and goes no deeper.
+const MAX_READ_BYTES: usize = 1 << 20;
+const MAX_DEPTH: usize = 32;
 
 /// One value that is kept.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -51,6 +55,45 @@ pub fn operations<'k>(
     Ok(patch.operations)
 }
 
+/// False only if no policy and no schema could have a value of these objects kept, so that none need be asked. Parts
+/// of them may be unread.
+pub fn may_keep_any(old: Value<'_>, new: Value<'_>) -> bool {
+    // The types of `metadata` are known, so no step in it is in doubt.
+    members(old, new).any(|(name, sides)| name != "metadata" && may_keep(sides, MAX_DEPTH))
+}
+
+fn may_keep([old, new]: [Option<Value<'_>>; 2], depth_left: usize) -> bool {
+    if old.map(Value::raw) == new.map(Value::raw) {
+        return false;
+    }
+    let (Some(before), Some(after)) = (old, new) else { return operation_for(old, new, true).is_some() };
+    let Some(depth_left) = depth_left.checked_sub(1) else { return true };
+    match (before.kind(), after.kind()) {
+        (Kind::Unread, _) | (_, Kind::Unread) => {
+            let [old, new] = [before, after]
+                .map(|value| value.raw().as_bytes())
+                .map(|json| (json.len() <= MAX_READ_BYTES).then(|| Document::parse(json).ok()).flatten());
+            old.zip(new).is_none_or(|(old, new)| may_keep([Some(old.root()), Some(new.root())], depth_left))
+        }
+        (Kind::Object, Kind::Object) => members(before, after).any(|(_, sides)| may_keep(sides, depth_left)),
+        // A schema may pair items by any key. Only where a single one differs is its partner known without.
+        (Kind::Array, Kind::Array) => {
+            let mut differing = before.items().zip(after.items()).filter(|(old, new)| old.raw() != new.raw());
+            before.len() != after.len()
+                || differing.next().is_some_and(|(old, new)| may_keep([Some(old), Some(new)], depth_left))
+                || differing.next().is_some()
+        }
+        _ => operation_for(old, new, true).is_some(),
+    }
+}
+
+/// Each name that either object has, with its old and its new value.
+fn members<'a>(old: Value<'a>, new: Value<'a>) -> impl Iterator<Item = (&'a str, [Option<Value<'a>>; 2])> {
+    let added = new.members().filter(move |(name, _)| old.get(name).is_none());
+    let others = old.members().map(move |(name, value)| (name, [Some(value), new.get(name)]));
+    others.chain(added.map(|(name, value)| (name, [None, Some(value)])))
+}
+
 #[derive(Default)]
 struct Patch {
     operations: Vec<String>,
@@ -88,26 +131,7 @@ impl Patch {
                 return Some(());
             }
         }
-        let operation =
-            match [old, new].map(|side| side.and_then(Value::non_null)) {
-                // Go leaves a zero out, and the server then fills in a default.
-                [Some(old), Some(new)]
-                    if is_same_item
-                        && old.kind() == new.kind()
-                        && matches!(old.raw(), "0" | "false" | r#""""#) =>
-                {
-                    "replace"
-                }
-                [Some(old), Some(new)] => {
-                    may_be_respelled(old.as_str()?, new.as_str()?).then_some("replace")?
-                }
-                [Some(value), None] | [None, Some(value)]
-                    if is_same_item || value.len() + value.as_str().map_or(0, str::len) == 0 =>
-                {
-                    if old.is_some() { "add" } else { "remove" }
-                }
-                _ => return None,
-            };
+        let operation = operation_for(old, new, is_same_item)?;
         self.push(operation, &pointer, old.map(Value::raw));
         self.restored.insert(pointer);
         Some(())
@@ -119,6 +143,26 @@ impl Patch {
     }
 }
 
+/// The operation that puts the old value back, if the step may be a respelling. `is_same_item` is false within list
+/// items that have nothing in common.
+fn operation_for(old: Option<Value<'_>>, new: Option<Value<'_>>, is_same_item: bool) -> Option<&'static str> {
+    match [old, new].map(|side| side.and_then(Value::non_null)) {
+        // Go leaves a zero out, and the server then fills in a default.
+        [Some(old), Some(new)]
+            if is_same_item && old.kind() == new.kind() && matches!(old.raw(), "0" | "false" | r#""""#) =>
+        {
+            Some("replace")
+        }
+        [Some(old), Some(new)] => may_be_respelled(old.as_str()?, new.as_str()?).then_some("replace"),
+        [Some(value), None] | [None, Some(value)]
+            if is_same_item || value.len() + value.as_str().map_or(0, str::len) == 0 =>
+        {
+            Some(if old.is_some() { "add" } else { "remove" })
+        }
+        _ => None,
+    }
+}
+
 /// Two spellings of one duration, or two times within one second.
 fn may_be_respelled(old: &str, new: &str) -> bool {
     let second = |text: &str| {
@@ -126,4 +170,35 @@ fn may_be_respelled(old: &str, new: &str) -> bool {
     };
     parse_duration(old).is_some_and(|nanos| Some(nanos) == parse_duration(new))
         || second(old).is_some_and(|old| Some(old) == second(new))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_update_with_no_step_in_doubt_has_surely_nothing_to_keep() {
+        for (old, new, may_keep) in [
+            (r#"{"a":{"n":1,"s":"1Gi"}}"#, r#"{"a":{"s":"2Gi","n":0}}"#, false),
+            (r#"{"a":null}"#, "{}", false),
+            (r#"{"a":[{"n":1},{"n":2}]}"#, r#"{"a":[{"n":1},{"n":3}]}"#, false),
+            (r#"{"a":{"d":"1h"}}"#, r#"{"a":{"d":"2h"}}"#, false),
+            (r#"{"a":{"d":"1h"}}"#, r#"{"a":{"d":"60m"}}"#, true),
+            (r#"{"a":{"n":0}}"#, r#"{"a":{"n":3}}"#, true),
+            (r#"{"a":{}}"#, r#"{"a":{"on":false}}"#, true),
+            (r#"{"a":{"b":{}}}"#, r#"{"a":{"b":null}}"#, true),
+            (r#"{"metadata":{}}"#, r#"{"metadata":{"n":0}}"#, true),
+            (r#"{"a":[{"k":1}]}"#, r#"{"a":[{"k":1},{"k":2}]}"#, true),
+            // By position only `k` differs. Paired by `k`, a zero has moved.
+            (r#"{"a":[{"k":1,"n":0},{"k":2}]}"#, r#"{"a":[{"k":2,"n":0},{"k":1}]}"#, true),
+        ] {
+            let [old, new] = [(old, ""), (new, r#""finalizers":[]"#)]
+                .map(|(spec, metadata)| format!(r#"{{"metadata":{{{metadata}}},"spec":{spec}}}"#));
+            for depth in [1, 2, 3, 9] {
+                let [before, after] =
+                    [&old, &new].map(|json| Document::outline(json.as_bytes(), depth).unwrap());
+                assert_eq!(may_keep_any(before.root(), after.root()), may_keep, "{old} {new} at {depth}");
+            }
+        }
+    }
 }

@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use bytes::Bytes;
-use verdict_model::{Error, ErrorKind, Part, Question, secret};
+use verdict_model::{Error, ErrorKind, Part, Question, Topic, restore, secret};
 use verdict_value::{Document, Value};
 
 use crate::masking::mask;
@@ -30,6 +30,7 @@ pub struct Inquiry {
     pub question: Question,
     objects: [Object; 2],
     is_secret: bool,
+    has_nothing_to_keep: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -60,7 +61,11 @@ impl Inquiry {
             json: json.slice_ref(json.trim_ascii()),
             managed_fields: value.and_then(managed_fields_of),
         };
+        let only_keeps = matches!(question.topic, Topic::Mutate { allows_mutation: false, .. });
+        let may_keep =
+            || outlined[0].zip(outlined[1]).is_some_and(|(old, new)| restore::may_keep_any(old, new));
         Self {
+            has_nothing_to_keep: only_keeps && !may_keep(),
             objects: [object(&request.old_object, outlined[0]), object(&request.object, outlined[1])],
             is_secret: secret::is_request(request.resource.as_deref(), outlined.into_iter().flatten()),
             question,
@@ -70,6 +75,11 @@ impl Inquiry {
     /// Whether the request is about a Secret.
     pub fn is_secret(&self) -> bool {
         self.is_secret
+    }
+
+    /// Whether it asks only for old values to be kept, and the objects show that there are none.
+    pub fn has_nothing_to_keep(&self) -> bool {
+        self.has_nothing_to_keep
     }
 
     /// The JSON of the old and of the new object, with nothing held back. One that is missing is empty.

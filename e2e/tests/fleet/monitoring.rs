@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use futures_util::future::join_all;
 use serde_json::{Value, json};
 use verdict_e2e::fixtures::{HOT_CACHE, cache_policy};
 use verdict_e2e::probes::flood;
@@ -67,10 +66,7 @@ async fn the_dashboard_and_the_alerts_read_real_metrics() {
     let file = site.write("policies/unfit.yaml", unfit + &idle);
     eventually("the mistake is found", async || {
         fleet.production.admin.dry_run().patch(HOT_CACHE, &json!({ "spec": { "workers": 2 } })).await?;
-        // Either replica may be the one that is sent the schema.
-        let found =
-            fleet.replicas.iter().map(|replica| replica.metric("verdict_policy_schema_mistakes", &["unfit"]));
-        holds(join_all(found).await.contains(&1.0), "not yet")
+        holds(fleet.replicas[0].metric("verdict_policy_schema_mistakes", &["unfit"]).await == 1.0, "not yet")
     })
     .await;
 

@@ -215,7 +215,7 @@ impl State {
         self.searches > 0 || !self.open.is_empty()
     }
 
-    /// Takes turns by the burst, passing over connections that are suspect or far busier than the others.
+    /// Draws one for each burst, passing over connections that are suspect or far busier than the others.
     fn choose(&mut self, tried: &[Arc<Connection>]) -> Option<Arc<Connection>> {
         let now = Instant::now();
         let burst = &mut self.burst;
@@ -224,7 +224,8 @@ impl State {
             || now - burst.started > MAX_BURST_TIME
         {
             (burst.calls, burst.started) = (0, now);
-            self.turn = self.turn.wrapping_add(1);
+            // In strict rotation, the first and the second call of every write would each keep to one replica.
+            self.turn = fastrand::usize(..);
         }
         (burst.calls, burst.last) = (burst.calls + 1, now);
         let (later, first) = self.open.split_at(self.turn.checked_rem(self.open.len())?);

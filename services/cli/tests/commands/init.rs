@@ -129,3 +129,12 @@ fn go_source_gives_each_crd_its_types() {
     scratch.verdict("init crd.yaml --go api").exits(0);
     scratch.verdict("check --policies policies --old old.yaml new.yaml").exits(1).prints("spec.spot");
 }
+
+#[test]
+fn a_crd_may_be_repeated_but_not_contradicted() {
+    let crd = fs::read_to_string(in_repository("examples/tutorial/crd.yaml")).unwrap();
+    let scratch = Scratch::empty();
+    scratch.write("a.yaml", &crd).write("b.yaml", &crd).write("c.yaml", crd.replace("Namespaced", "Cluster"));
+    scratch.verdict("init a.yaml c.yaml").exits(2).complains("has another definition in a.yaml");
+    scratch.shell("verdict init a.yaml b.yaml; verdict test policies").exits(0);
+}

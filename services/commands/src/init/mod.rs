@@ -69,16 +69,7 @@ fn files_for(args: &Args) -> anyhow::Result<Files> {
     };
     let (paths, resources): (Vec<_>, Vec<_>) = args.sources.iter().partition(is_path);
     let documents = manifests::read(&Vec::from_iter(paths.iter().map(PathBuf::from)))?;
-    let crds = documents.iter().filter(|document| document.kind() == "CustomResourceDefinition");
-    let crds: BTreeMap<_, _> = crds
-        .map(|crd| {
-            (
-                [["spec", "names", "plural"].as_slice(), &["spec", "group"]]
-                    .map(|path| crd.root().str_at(path)),
-                crd,
-            )
-        })
-        .collect();
+    let crds = definitions(&documents)?;
     if let (Some(path), true) = (paths.first(), crds.is_empty()) {
         bail!("{path} holds no CustomResourceDefinition");
     }
@@ -86,21 +77,7 @@ fn files_for(args: &Args) -> anyhow::Result<Files> {
     let mut go =
         (!args.go.is_empty()).then(|| Source::open(&args.go, Environment::of_process())).transpose()?;
 
-    let leave_out = |name: &str| terminal::aside(format_args!("{} has no field to guard", printable(name)));
-    let mut starters = Vec::new();
-    for resource in resources {
-        match for_resource(resource)? {
-            Some(starter) => starters.push((starter, None)),
-            None => leave_out(resource),
-        }
-    }
-    for crd in crds.into_values() {
-        match for_definition(crd)? {
-            Some(starter) => starters.push((starter, Some(crd))),
-            None => leave_out(crd.name()),
-        }
-    }
-    ensure!(!starters.is_empty(), "there is no policy to write");
+    let starters = starters(&resources, &crds)?;
     let mut plurals = HashMap::<String, usize>::new();
     starters.iter().for_each(|(starter, _)| *plurals.entry(starter.name.clone()).or_default() += 1);
 
@@ -122,6 +99,40 @@ fn files_for(args: &Args) -> anyhow::Result<Files> {
         }
     }
     Ok(files)
+}
+
+/// The CRDs by plural and group. A bundle may repeat one, but only word for word.
+fn definitions(documents: &[Manifest]) -> anyhow::Result<Vec<&Manifest>> {
+    let mut crds = BTreeMap::new();
+    for crd in documents.iter().filter(|document| document.kind() == "CustomResourceDefinition") {
+        let [plural, group] =
+            [["spec", "names", "plural"].as_slice(), &["spec", "group"]].map(|path| crd.root().str_at(path));
+        let first = *crds.entry((plural, group)).or_insert(crd);
+        let [own, other] = [crd, first].map(|crd| crd.root().get("spec").map(|spec| spec.raw()));
+        if own != other {
+            let message = format!("{plural}.{group} has another definition in {}", first.source().name);
+            return Err(crd.problem(&["spec"], message).hint("give only one of them").into());
+        }
+    }
+    Ok(crds.into_values().collect())
+}
+
+/// One for each resource that has something to guard, with its CRD.
+fn starters<'a>(
+    resources: &[&String],
+    crds: &[&'a Manifest],
+) -> anyhow::Result<Vec<(Starter, Option<&'a Manifest>)>> {
+    let built_in = resources.iter().map(|name| (name.as_str(), for_resource(name), None));
+    let custom = crds.iter().map(|&crd| (crd.name(), for_definition(crd), Some(crd)));
+    let mut starters = Vec::new();
+    for (name, starter, crd) in built_in.chain(custom) {
+        match starter? {
+            Some(starter) => starters.push((starter, crd)),
+            None => terminal::aside(format_args!("{} has no field to guard", printable(name))),
+        }
+    }
+    ensure!(!starters.is_empty(), "there is no policy to write");
+    Ok(starters)
 }
 
 fn for_definition(crd: &Manifest) -> anyhow::Result<Option<Starter>> {

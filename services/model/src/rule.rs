@@ -18,6 +18,9 @@ pub struct Rule {
 }
 
 impl Rule {
+    /// An API server sends no webhook the writes to this group, its own admission configuration.
+    pub const NEVER_SENT_GROUP: &str = "admissionregistration.k8s.io";
+
     /// A rule for some resources of one group, in every version.
     pub fn new(operations: &[Operation], group: &str, resources: &[&str]) -> Self {
         Self {

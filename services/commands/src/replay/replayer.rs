@@ -21,8 +21,6 @@ use crate::request;
 /// More sorts of request than a cluster has. Past it they are worked out afresh.
 const MAX_CLASSES: usize = 16_384;
 const MAX_UNDESCRIBED: usize = 20;
-/// An API server sends no webhook the writes to its own admission configuration.
-const NEVER_SENT: &str = "admissionregistration.k8s.io";
 
 /// A resource, a subresource, an operation, and whether there is a namespace.
 type Class = (GroupVersionResource, String, Operation, bool);
@@ -153,7 +151,7 @@ impl<'a> Replayer<'a> {
         }
         let request = outline(sent, [None; 2]);
         let is_concerned = |policy: &&Policy| {
-            sent.resource.group != NEVER_SENT
+            sent.resource.group != verdict_model::Rule::NEVER_SENT_GROUP
                 && policy.rules().any(|rule| rule.matches(&request, Default::default()))
         };
         remember(&self.concerned, class, self.policies.iter().copied().filter(is_concerned).collect())

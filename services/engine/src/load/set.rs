@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use verdict_model::nearest;
+use verdict_model::{Rule, nearest};
 use verdict_value::Kind;
 use verdict_value::names::group_version;
 
@@ -14,6 +14,7 @@ use super::native::API_VERSION;
 use super::problem::Problem;
 use super::{go_types, json_schema, overrides};
 use crate::kinds::{DIALECTS, KINDS};
+use crate::policy::Policy;
 use crate::set::{Clusters, PolicySet};
 
 /// The API groups, with those below them, in which other engines keep their policies.
@@ -119,9 +120,17 @@ pub(super) fn load_part<'a>(
     policies
         .iter()
         .for_each(|policy| loader.warn_of_unknown_label(policy, &policy.cluster_selector, &clusters));
+    loader.warnings.extend(policies.iter().filter_map(never_sent));
     loader.policies = policies;
     overrides::apply(&take(Role::Override), &clusters, &mut loader);
     Part { loader, clusters, revision: revision.finalize().to_hex()[..16].to_owned() }
+}
+
+fn never_sent(policy: &Policy) -> Option<Problem> {
+    let group =
+        policy.rules().flat_map(|rule| &rule.groups).find(|group| *group == Rule::NEVER_SENT_GROUP)?;
+    let problem = Problem::new(format!("{policy} cannot guard {group}, whose writes no webhook is sent"));
+    Some(problem.hint("use RBAC, or a ValidatingAdmissionPolicy in the API server itself"))
 }
 
 /// For each kind of `verdict.dev`, its name and a JSON Schema for editors.

@@ -197,3 +197,60 @@ fn a_rule_about_a_secrets_values_is_never_held_against_their_digests() {
         assert_eq!(matches!(reply, Reply::Needs(_)), needs_them, "{rule}");
     }
 }
+
+#[test]
+fn a_default_is_no_way_to_unset_what_can_then_be_set_afresh() {
+    let steps = json!([[5, 6], [5, 1, "may only grow"], [5, null, "may only grow or be set"]]);
+    assert_steps(
+        "defaults: {spec.count: 10}, rules: [{paths: [spec.count], allow: [set, increase]}]",
+        "count",
+        steps,
+    );
+    assert_steps(
+        "defaults: {spec.count: 10}, rules: [{paths: [spec.count], allow: [increase]}]",
+        "count",
+        json!([[5, null]]),
+    );
+}
+
+#[test]
+fn a_scale_from_zero_is_judged_from_the_stored_field_which_may_be_absent() {
+    let set = widget_set(
+        "presence: [spec.count], defaults: {spec.count: 5}, rules: [{paths: [spec.count], allow: [increase]}]",
+    );
+    for (stored, is_allowed) in [(json!({}), false), (json!({ "count": 0 }), true)] {
+        let scale = Update { subresource: "scale", ..Update::of_spec(json!({}), json!({ "replicas": 1 })) };
+        let parent = json!({ "metadata": { "name": "one" }, "spec": stored }).to_string();
+        let look_up = |_: &_| verdict_model::Answer::Found(parent.clone().into());
+        assert_eq!(
+            driver::decide(&set, scale.question(Topic::default()), &look_up).0.is_allowed(),
+            is_allowed
+        );
+    }
+}
+
+#[test]
+fn a_condition_sees_the_stored_status_while_old_values_are_kept() {
+    let rule = "guard: [], rules: [{paths: [spec], when: 'has(object.status)'}]";
+    let crd = CRD.replace("subresources: {", "subresources: {status: {}, ").replacen(
+        "          properties:\n",
+        "          properties:\n            status: {type: object}\n",
+        1,
+    );
+    let set = try_load(&(crd + &policy("widgets", &format!("resources: [widgets.example.com], {rule}"))))
+        .unwrap()
+        .set;
+    let mut update = Update::of_spec(json!({ "count": 1 }), json!({ "count": 1, "enabled": false }));
+    update.old["status"] = json!({});
+    let keeping = update.question(Topic::Mutate { entry: String::new(), allows_mutation: false });
+    assert_eq!(driver::decide(&set, keeping, &|_| unreachable!()).0.decision.kept().count(), 1);
+}
+
+#[test]
+fn a_policy_on_what_no_webhook_is_sent_is_warned_of() {
+    let own = policy(
+        "hooks",
+        "resources: [validatingwebhookconfigurations.admissionregistration.k8s.io], guard: [webhooks]",
+    );
+    assert!(try_load(&own).unwrap().warnings[0].to_string().contains("no webhook is sent"));
+}

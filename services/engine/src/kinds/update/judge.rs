@@ -4,9 +4,11 @@ use verdict_model::path::Pattern;
 use verdict_model::{
     Access, Action, GroupVersionResource, Looked, Lookup, Need, Operation, Request, Selector, Topic,
 };
+use verdict_schema::apply::object;
 use verdict_schema::diff::{Change, Diff};
 use verdict_schema::{Catalog, ResourceType};
 use verdict_value::text::shorten;
+use verdict_value::{Document, Value};
 
 use super::assess::{Assessment, assess, comparison};
 use super::lint;
@@ -76,12 +78,10 @@ impl Check for Update {
                 context,
                 findings,
             )?;
+        } else if let Topic::Mutate { .. } = context.topic {
+            return self.keep(context, resource, [old, new], findings);
         } else {
             let assessment = assess(&self.paths, context, resource, [old, new])?;
-            if let Topic::Mutate { .. } = context.topic {
-                keep(&assessment.diff, request, resource, findings);
-                return Ok(());
-            }
             self.report(&assessment, findings);
             report_unknown(&assessment.diff, context.topic, findings);
             if let Some(carriers) = side_doors::carriers(&self.paths, request.resource) {
@@ -140,6 +140,37 @@ impl Check for Update {
 }
 
 impl Update {
+    /// Only a policy that would refuse a change keeps the old value.
+    fn keep(
+        &self,
+        context: &Context<'_>,
+        resource: Option<&ResourceType>,
+        [old, new]: [Value<'_>; 2],
+        findings: &mut Findings,
+    ) -> Result<(), Halt> {
+        // The API server is yet to drop the part of the object that is not this write's to change.
+        let has_status = resource.is_some_and(|resource| resource.has_subresource("status"));
+        let is_stored =
+            |member: &str| !has_status || (member == "status") == (context.request.subresource == "status");
+        // A rule's `when` must see what it will see in validation.
+        let as_stored = (has_status && self.paths.has_conditions()).then(|| {
+            let is_own = |member: &str| member == "metadata" || is_stored(member);
+            let members = new.members().filter(|(name, _)| is_own(name));
+            let members = members.chain(old.members().filter(|(name, _)| !is_own(name)));
+            Document::from_string(object(members.map(|(name, value)| (name, value.raw()))))
+        });
+        let as_stored = as_stored.transpose().map_err(|error| Halt::Error(error.to_string()))?;
+        let request =
+            Request { object: Some(as_stored.as_ref().map_or(new, Document::root)), ..*context.request };
+        let assessment =
+            assess(&self.paths, &Context { request: &request, ..*context }, resource, [old, new])?;
+        let kept = assessment.diff.unknown.iter().map(|(_, kept)| kept).filter(|kept| {
+            findings.action == Action::Deny && is_stored(kept.pointer.split('/').nth(1).unwrap_or_default())
+        });
+        findings.result.kept = kept.cloned().collect();
+        Ok(())
+    }
+
     /// The cluster does not serve the policy's version. Its paths then hold in any version that has them.
     fn take_other_version(
         &self,
@@ -238,21 +269,6 @@ fn is_served(context: &Context<'_>, catalog: Option<&Catalog>, version: &str) ->
     let api_version = [resource.group, version].join("/").trim_start_matches('/').to_owned();
     Ok(!context.facts.has_schemas
         || context.look_up(&Need::Kind { api_version, kind: kind.kind.to_owned() })?.is_some())
-}
-
-/// Only a policy that would refuse a change keeps the old value.
-fn keep(diff: &Diff, request: &Request<'_>, resource: Option<&ResourceType>, findings: &mut Findings) {
-    // The API server is yet to drop the part of the object that is not this write's to change.
-    let has_status = resource.is_some_and(|resource| resource.has_subresource("status"));
-    let is_stored = |pointer: &str| {
-        !has_status || (pointer.split('/').nth(1) == Some("status")) == (request.subresource == "status")
-    };
-    let kept = diff
-        .unknown
-        .iter()
-        .map(|(_, kept)| kept)
-        .filter(|kept| findings.action == Action::Deny && is_stored(&kept.pointer));
-    findings.result.kept = kept.cloned().collect();
 }
 
 fn report_unknown(diff: &Diff, topic: &Topic, findings: &mut Findings) {

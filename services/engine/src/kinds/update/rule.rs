@@ -121,6 +121,8 @@ impl Rule {
                 self.order.map_or(Ok(()), |order| rank(new, order).map(drop))
             }
             (Some(step), _) if self.allows(step) => Ok(()),
+            // Taken for a step to its default, it could then be set to anything.
+            (Some(Allow::Unset), _) if self.allows(Allow::Set) => Err(refused()),
             (Some(_), [Some(old), Some(new)]) if self.is_listed(old, new, watched) => Ok(()),
             // A default stands in for the side that is absent.
             (Some(_), [Some(old), Some(new)]) if watched.written.iter().any(Option::is_none) => {

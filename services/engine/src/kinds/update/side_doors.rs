@@ -70,7 +70,8 @@ pub fn scale<'a>(
     let usual = Pattern::of_names(&["spec", "replicas"]);
     let path = of.map_or(&usual, |resource| &resource.replicas_path);
     // A custom resource that lacks the field shows as 0, and is then given one.
-    let may_be_absent = old == "0" && new == "0" && of.is_some_and(ResourceType::is_custom);
+    let tells_absent_from_zero = new == "0" || !paths.rules.is_empty() || !paths.written.defaults.is_empty();
+    let may_be_absent = old == "0" && tells_absent_from_zero && of.is_some_and(ResourceType::is_custom);
     if !paths.scope.touches(path) || (old == new && !may_be_absent) {
         return Ok(None);
     }

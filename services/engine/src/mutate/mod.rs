@@ -4,7 +4,7 @@ mod conflict;
 mod step;
 mod turns;
 
-use verdict_model::{Action, Decision, OverBudget};
+use verdict_model::{Action, Decision, OverBudget, Part};
 use verdict_schema::patch::{self, Edit, Leniency};
 use verdict_value::Document;
 
@@ -34,7 +34,11 @@ impl<'a> Phase<'a> {
     ) -> Result<Option<Decision>, OverBudget> {
         let lane = Lane::of_entry(self.entry);
         let mutators = match lane {
-            Some(Lane::Again) => self.to_reinvoke(context)?,
+            Some(Lane::Again) => match self.to_reinvoke(context) {
+                Ok(mutators) => mutators,
+                Err(Halt::Waiting) => return Ok(None),
+                Err(_) => return Err(OverBudget),
+            },
             _ => self.mutators(lane, context),
         };
         let Some(sent) = context.request.object.filter(|_| !mutators.is_empty()) else {
@@ -92,10 +96,12 @@ impl<'a> Phase<'a> {
     }
 
     /// Those that have nothing but a change to add to what they said in their first call.
-    fn to_reinvoke(&self, context: &Context<'_>) -> Result<Vec<(&'a Policy, &'a Route)>, OverBudget> {
+    fn to_reinvoke(&self, context: &Context<'_>) -> Result<Vec<(&'a Policy, &'a Route)>, Halt> {
         let mut routes = Vec::new();
         for (policy, route) in self.mutators(Some(Lane::Again), context) {
-            if policy.action == Action::Deny && !self.is_selected_by_our_label(route, context)? {
+            if policy.action == Action::Deny
+                && (!self.is_selected_by_our_label(route, context)? || has_writers_labels(route, context)?)
+            {
                 routes.push((policy, route));
             }
         }
@@ -131,6 +137,22 @@ impl<'a> Phase<'a> {
                 .is_some_and(|(_, draft)| draft.read(|changed| changed.object_matches(selector))))
         })
     }
+}
+
+/// Whether the labels that the route selects by may all have come from the writer. The API server notes who set a field
+/// before admission, so one that a policy has added is no one's.
+fn has_writers_labels(route: &Route, context: &Context<'_>) -> Result<bool, Halt> {
+    match context.require(Part::ManagedFields) {
+        Err(Halt::Error(_)) => return Ok(true),
+        other => other?,
+    }
+    let Some(object) = context.request.object else { return Ok(true) };
+    let owners = || object.items_at(&["metadata", "managedFields"]);
+    let is_owned = |key: &str| {
+        owners().any(|owner| owner.at(&["fieldsV1", "f:metadata", "f:labels", &format!("f:{key}")]).is_some())
+    };
+    let keys = route.object_selector.requirements().iter().map(|wanted| wanted.key.as_str());
+    Ok(keys.filter(|key| object.at(&["metadata", "labels", key]).is_some()).all(is_owned))
 }
 
 /// If the old values cannot be put back, validation refuses the step.

@@ -180,3 +180,43 @@ fn one_policy_in_two_versions_of_its_api_is_refused() {
     let twice = appender("a", "") + &appender("a", "").replace("k8s.io/v1", "k8s.io/v1beta1");
     assert!(try_load(&twice).err().unwrap().contains("a second MutatingAdmissionPolicy"));
 }
+
+#[test]
+fn a_change_that_may_never_be_stored_is_left_to_validation() {
+    let service = json!({ "metadata": {}, "spec": { "ports": [{ "port": 80, "protocol": "TCP", "nodePort": 30000 }] } });
+    for (resource, object, operation) in [
+        (
+            "secrets",
+            json!({ "metadata": {}, "data": { "a": DIGEST } }),
+            "op: 'add', path: '/data/a', value: 'eA=='",
+        ),
+        ("services", service, "op: 'remove', path: '/spec/ports/0/nodePort'"),
+    ] {
+        let guard = if resource == "secrets" { "data" } else { "spec" };
+        let frozen = policy("frozen", &format!("resources: [{resource}], guard: [{guard}]"));
+        let set = set_of(&[mutator("a", EVERYTHING, "", &format!("[JSONPatch{{{operation}}}]")), frozen]);
+        let mut question = question(resource, &object, "");
+        let request = &mut question.request;
+        (request.operation, request.old_object) = (Operation::Update, request.object.clone());
+        request.omitted = vec![Part::SecretValues];
+        let verdict = decide(&set, &question);
+        assert!(verdict.is_allowed() && patch(&verdict).is_array(), "{resource}: {}", verdict.message());
+    }
+}
+
+#[test]
+fn a_policy_is_reinvoked_for_a_label_of_the_writers_that_another_could_have_added() {
+    let selected = format!("{EVERYTHING}, objectSelector: {{matchLabels: {{tier: app}}}}");
+    let set = set_of(&[
+        mutator("harden", &selected, "reinvocationPolicy: IfNeeded", "Object{data: {'hardened': 'yes'}}"),
+        mutator("label", EVERYTHING, "", "Object{metadata: Object.metadata{labels: {'tier': 'app'}}}"),
+    ]);
+    let view = set.view("default").unwrap();
+    let again = view.plan(&set).mutating_entries.iter().find(|entry| entry.filter.reinvoked).unwrap();
+    for (owned, is_applied) in [(json!({ "f:tier": {} }), true), (json!({}), false)] {
+        let owners = json!([{ "manager": "kubectl", "fieldsV1": { "f:metadata": { "f:labels": owned } } }]);
+        let object = json!({ "metadata": { "labels": { "tier": "app" }, "managedFields": owners } });
+        let verdict = decide(&set, &question("configmaps", &object, &again.id));
+        assert_eq!(patch(&verdict).is_array(), is_applied);
+    }
+}

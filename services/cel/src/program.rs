@@ -96,6 +96,8 @@ pub struct Lookup {
     pub resource: String,
     /// `None` unless it is written in the policy too.
     pub namespace: Option<String>,
+    /// Whether it is plainly the namespace of the request, which a writer cannot make another.
+    pub is_in_request_namespace: bool,
     /// That of the object to get, or empty.
     pub name: String,
     /// What is done with it.

@@ -27,6 +27,7 @@ fn the_pure_libraries_give_kyvernos_values() {
             "md5('a') == '0cc175b9c0f1b6a831c399e269772661' && hash.sha1('a').startsWith('86f7e437faa5')",
             "sha256('a').startsWith('ca978112ca1bbdca')",
             r#"json.unmarshal('{"a": [1]}').a[0] + 0.5 == 1.5 && yaml.parse('a: {b: c}').a.b == 'c'"#,
+            r#"json.unmarshal('{"a": 1, "a": 2}').a == 2.0 && yaml.parse('a: b\na: c\n---\n[').a == 'c'"#,
             r#"json.marshal({'b': ['<'], 'a': 1}) == r'{"a":1,"b":["\u003c"]}'"#,
             "gzip.decompress(gzip.compress('héllo')) == 'héllo'",
             r"regex.replace('ab ab ab', '(a)(x)?(?:b)', r'\1\2\\', 2) == r'a\ a\ ab'",
@@ -188,6 +189,7 @@ fn a_program_lists_its_lookups() {
         api_version: "v1".into(),
         resource: resource.into(),
         namespace: (!namespace.is_empty()).then(|| namespace.into()),
+        is_in_request_namespace: false,
         name: name.into(),
         verb,
     };
@@ -198,6 +200,14 @@ fn a_program_lists_its_lookups() {
     assert!(program.reads().resources && !program.lookups().computed);
     assert!(compile("resource.List('v1', object.x, '')").lookups().computed);
     assert!(!compile("object.x").reads().resources);
+    for (text, is_the_requests) in [
+        ("resource.List('v1', 'pods', request.namespace)", true),
+        ("resource.List('v1', 'pods', object.metadata.?namespace.orValue(''))", true),
+        ("resource.List('v1', 'pods', object.spec.namespace)", false),
+        ("resource.List('v1', 'pods', object.metadata.namespace + '-data')", false),
+    ] {
+        assert_eq!(compile(text).lookups().constant[0].is_in_request_namespace, is_the_requests, "{text}");
+    }
 }
 
 #[test]

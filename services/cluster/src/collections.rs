@@ -327,8 +327,11 @@ impl Keeper {
 
     fn tell(&self, told: &mut String, error: &ApiError, what: &str) {
         let problem = error.to_string();
-        if *told != problem {
-            tracing::warn!(collection = self.name.to_string(), problem, "{what}");
+        match self.name.namespace.as_str() {
+            _ if *told == problem => {}
+            "" => tracing::warn!(collection = self.name.to_string(), problem, "{what}"),
+            // A policy may have made the namespace from a Secret's value. Its decision has the cause, unless it did.
+            _ => tracing::warn!(collection = format!("every {} in one namespace", self.name.kind), "{what}"),
         }
         *told = problem;
     }

@@ -32,11 +32,19 @@ struct Analysis<'a> {
     budget: usize,
     uses: BTreeMap<Path<'a>, Use>,
     calls: HashMap<(usize, Vec<Origins<'a>>), Origins<'a>>,
+    /// Every constant key that is taken from anything.
+    keys: BTreeSet<&'a str>,
 }
 
 /// What can be read of `input.review`, and of the inventory.
 pub fn analyse(program: &Program) -> (Reads, Vec<InventoryRead>) {
-    let mut analysis = Analysis { program, budget: BUDGET, uses: BTreeMap::new(), calls: HashMap::new() };
+    let mut analysis = Analysis {
+        program,
+        budget: BUDGET,
+        uses: BTreeMap::new(),
+        calls: HashMap::new(),
+        keys: BTreeSet::new(),
+    };
     let result = analysis.rule(program.violation, Vec::new());
     analysis.note(&result, Use::Whole);
     if analysis.budget == 0 {
@@ -61,7 +69,12 @@ pub fn analyse(program: &Program) -> (Reads, Vec<InventoryRead>) {
             });
         }
     }
-    (input.member("review").cloned().unwrap_or_default(), inventory.into_iter().collect())
+    let mut review = input.member("review").cloned().unwrap_or_default();
+    // The review was not followed all the way, so any key may be taken from it.
+    if review.is_whole() {
+        analysis.keys.iter().for_each(|key| review.note([*key].into_iter(), true));
+    }
+    (review, inventory.into_iter().collect())
 }
 
 fn constant(term: &Term) -> Option<&str> {
@@ -82,6 +95,7 @@ impl<'a> Analysis<'a> {
     }
 
     fn under(&mut self, origins: Origins<'a>, key: Option<&'a str>) -> Origins<'a> {
+        self.keys.extend(key);
         if !self.spend(origins.len()) {
             return Origins::new();
         }

@@ -39,6 +39,9 @@ pub enum EvalError {
     /// The answer depends on a value of a Secret. Evaluate again with none veiled.
     #[error("the evaluation reads a value of a Secret")]
     ReadsSecret,
+    /// The answer depends on the Secrets that the inventory lacks. Evaluate again with them.
+    #[error("the evaluation needs the inventory's Secrets")]
+    NeedsSecrets,
     /// The named bound was reached.
     #[error("the evaluation exceeded its limit on {0}")]
     Exhausted(&'static str),

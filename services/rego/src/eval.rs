@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use crate::builtins::{Host, MAX_ARITY};
+use crate::inventory::{Inventory, may_hold_secrets};
 use crate::meter::{Halt, Meter, OrUndefined, Outcome, defined};
 use crate::partial::{Fact, assemble};
 use crate::program::{Callee, Clause, Pattern, Program, Rule, Step, Target, Term};
@@ -21,6 +22,7 @@ struct World<'a> {
     input: Value,
     /// The trees whose union is `data.inventory`.
     inventory: Cow<'a, [Value]>,
+    lacks_secrets: bool,
     replaced: Vec<(Callee, Value)>,
     /// What each rule without arguments gave.
     known: Vec<Option<Option<Value>>>,
@@ -34,9 +36,15 @@ pub struct Machine<'a> {
 }
 
 impl<'a> Machine<'a> {
-    pub fn new(program: &'a Program, host: &'a Host<'a>, input: Value, inventory: &'a [Value]) -> Self {
+    pub fn new(program: &'a Program, host: &'a Host<'a>, input: Value, inventory: &'a Inventory) -> Self {
         let known = vec![None; program.rules.len()];
-        let world = World { input, inventory: inventory.into(), replaced: Vec::new(), known };
+        let world = World {
+            input,
+            inventory: inventory.trees[..].into(),
+            lacks_secrets: inventory.lacks_secrets,
+            replaced: Vec::new(),
+            known,
+        };
         Self { program, host, meter: host.meter, world }
     }
 
@@ -101,16 +109,21 @@ impl<'a> Machine<'a> {
     }
 
     fn changed(&mut self, changes: &[(Target, Term)], frame: &mut Frame) -> Outcome<World<'a>> {
-        let World { input, inventory, replaced, known } = &self.world;
+        let World { input, inventory, lacks_secrets, replaced, known } = &self.world;
         self.meter.reserve(size_of_val(&known[..]) + size_of_val(&replaced[..]))?;
         let known = vec![None; known.len()];
-        let mut world =
-            World { input: input.clone(), inventory: inventory.clone(), replaced: replaced.clone(), known };
+        let mut world = World {
+            input: input.clone(),
+            inventory: inventory.clone(),
+            lacks_secrets: *lacks_secrets,
+            replaced: replaced.clone(),
+            known,
+        };
         for (target, term) in changes {
             let value = self.term(term, frame)?;
             match target {
                 Target::Input(path) => world.input = with_member(&world.input, path, value, self.meter)?,
-                Target::Inventory => world.inventory = vec![value].into(),
+                Target::Inventory => (world.inventory, world.lacks_secrets) = (vec![value].into(), false),
                 Target::Call(callee) => world.replaced.push((*callee, value)),
             }
         }
@@ -173,6 +186,9 @@ impl<'a> Machine<'a> {
             }
             Term::Inventory(keys) => {
                 let (keys, mut union) = (self.terms(keys, frame)?, None::<Value>);
+                if self.world.lacks_secrets && may_hold_secrets(&keys) {
+                    return Err(Halt::NeedsSecrets);
+                }
                 for tree in self.world.inventory.iter() {
                     if let Some(part) =
                         defined(keys.iter().try_fold(tree, |value, key| value.get(key, meter)))?

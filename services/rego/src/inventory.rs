@@ -104,17 +104,34 @@ fn filter(object: &Value, keep: &dyn Fn(&str, &Value) -> Option<Value>) -> Optio
 
 /// `data.inventory`. Collect it from lists, in a time that does not depend on their length. The default is `{}`.
 #[derive(Clone)]
-pub struct Inventory(pub(crate) Vec<Value>);
+pub struct Inventory {
+    pub(crate) trees: Vec<Value>,
+    pub(crate) lacks_secrets: bool,
+}
+
+impl Inventory {
+    /// The same, with the Secrets yet to be fetched. An evaluation that could come upon one then ends with
+    /// [`NeedsSecrets`](crate::EvalError::NeedsSecrets).
+    pub fn lacking_secrets(self) -> Self {
+        Self { lacks_secrets: true, ..self }
+    }
+}
+
+/// Whether what lies under these keys of the inventory depends on its Secrets.
+pub(crate) fn may_hold_secrets(keys: &[Value]) -> bool {
+    let way = [Some("namespace"), None, Some("v1"), Some("Secret")];
+    keys.iter().zip(way).all(|(key, name)| name.is_none() || key.text().ok() == name)
+}
 
 impl Default for Inventory {
     fn default() -> Self {
-        Self(vec![Value::record(Vec::new())])
+        Self { trees: vec![Value::record(Vec::new())], lacks_secrets: false }
     }
 }
 
 impl<'a> FromIterator<&'a ObjectList> for Inventory {
     fn from_iter<I: IntoIterator<Item = &'a ObjectList>>(lists: I) -> Self {
         let trees: Vec<_> = lists.into_iter().map(|list| list.tree.clone()).collect();
-        if trees.is_empty() { Self::default() } else { Self(trees) }
+        if trees.is_empty() { Self::default() } else { Self { trees, lacks_secrets: false } }
     }
 }

@@ -22,6 +22,8 @@ pub enum Halt {
     Cancelled,
     /// It would read a value of a Secret.
     Veiled,
+    /// It would look where the inventory's Secrets belong.
+    NeedsSecrets,
     Exhausted(&'static str),
     /// Two values for one rule or key, with the line that gave the second.
     Conflict(u32),

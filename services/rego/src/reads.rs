@@ -40,6 +40,10 @@ impl Reads {
         }
     }
 
+    pub(crate) fn is_whole(&self) -> bool {
+        self.is_whole
+    }
+
     pub(crate) fn note<'a>(&mut self, path: impl Iterator<Item = &'a str>, is_whole: bool) {
         path.fold(self, |reads, name| reads.members.entry(name.into()).or_default()).is_whole |= is_whole;
     }

@@ -89,6 +89,7 @@ impl Template {
             Err(Halt::Allowance) => Err(EvalError::NeedsMore),
             Err(Halt::Cancelled) => Err(EvalError::Cancelled),
             Err(Halt::Veiled) => Err(EvalError::ReadsSecret),
+            Err(Halt::NeedsSecrets) => Err(EvalError::NeedsSecrets),
             Err(Halt::Exhausted(bound)) => Err(EvalError::Exhausted(bound)),
             Err(Halt::Conflict(line)) => Err(EvalError::Conflict { line }),
         }
@@ -99,7 +100,7 @@ impl Template {
         let members = [parameters, &input.parameters.0, review, &input.review.0];
         let document = Value::ordered(Shape::Object, members.map(Value::clone).into());
         let host = Host { meter, now_ns: input.now_ns };
-        let mut machine = Machine::new(&self.program, &host, document, &input.inventory.0);
+        let mut machine = Machine::new(&self.program, &host, document, input.inventory);
         let mut results = Vec::new();
         for (result, _) in machine.call(Callee::Rule(self.program.violation), &[])?.entries() {
             let Some(message) = defined(result.get(msg, meter))?.filter(|_| result.members().is_ok()) else {

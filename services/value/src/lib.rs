@@ -6,6 +6,7 @@
 mod copies;
 mod decimal;
 mod duration;
+pub mod embedded;
 mod json;
 pub mod names;
 mod quantity;

@@ -4,8 +4,9 @@ use cel::IdedExpr;
 use cel::common::ast::{CallExpr, Expr};
 
 use super::{Compiled, Compiler, Local, Typed};
+use crate::host::Input;
 use crate::program::{Lookup, LookupVerb};
-use crate::tree::{Element, HostFunction, Node, Root};
+use crate::tree::{Element, HostFunction, Key, Node, Root};
 use crate::types::{Type, names};
 
 impl<'c> Compiler<'c> {
@@ -104,8 +105,15 @@ impl<'c> Compiler<'c> {
                     .get(3)
                     .filter(|_| verb == LookupVerb::Get)
                     .and_then(|node| self.constant_text(node));
-                let lookup =
-                    Lookup { api_version, resource, namespace, name: name.unwrap_or_default(), verb };
+                let is_in_request_namespace = self.is_request_namespace(&nodes[0]);
+                let lookup = Lookup {
+                    api_version,
+                    resource,
+                    namespace,
+                    is_in_request_namespace,
+                    name: name.unwrap_or_default(),
+                    verb,
+                };
                 if !self.lookups.constant.contains(&lookup) {
                     self.lookups.constant.push(lookup);
                 }
@@ -115,16 +123,40 @@ impl<'c> Compiler<'c> {
         Ok((Node::Ask(function, nodes.into()), Type::Dyn))
     }
 
+    /// The node, or the expression of the variable that it is.
+    fn resolved<'n>(&'n self, node: &'n Node) -> &'n Node {
+        let Node::Path(path) = node else { return node };
+        let variable = match path.root {
+            Root::Variable { index, .. } if path.steps.is_empty() => {
+                self.scope.variables.and_then(|all| all.get(index))
+            }
+            _ => None,
+        };
+        variable.map_or(node, |variable| &variable.program.root)
+    }
+
+    fn is_request_namespace(&self, node: &Node) -> bool {
+        match self.resolved(node) {
+            Node::Or { operands, .. } => self.is_request_namespace(&operands[0]),
+            Node::Path(path) => {
+                let names =
+                    path.steps.iter().map(|step| if let Key::Field(name) = &step.key { name } else { "" });
+                matches!(
+                    (&path.root, &Vec::from_iter(names)[..]),
+                    (
+                        Root::Input(Input::Request),
+                        ["namespace"] | ["object" | "oldObject", "metadata", "namespace"]
+                    ) | (Root::Input(Input::Object | Input::OldObject), ["metadata", "namespace"])
+                        | (Root::Input(Input::NamespaceObject), ["metadata", "name"])
+                )
+            }
+            _ => false,
+        }
+    }
+
     /// A literal string, or a variable that is one.
     fn constant_text(&self, node: &Node) -> Option<String> {
-        let literal = match node {
-            Node::Path(path) if path.steps.is_empty() => match path.root {
-                Root::Variable { index, .. } => &self.scope.variables?.get(index)?.program.root,
-                _ => node,
-            },
-            _ => node,
-        };
-        if let Node::String(text) = literal { Some(text.to_string()) } else { None }
+        if let Node::String(text) = self.resolved(node) { Some(text.to_string()) } else { None }
     }
 }
 

@@ -7,7 +7,7 @@ use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use flate2::Compression;
 use flate2::read::{GzEncoder, MultiGzDecoder};
 use sha2::Digest;
-use verdict_value::{Document, yaml};
+use verdict_value::embedded;
 
 use super::{Cost, Function, Library, text_to_parse, to_text};
 use crate::context::{Context, Res};
@@ -41,8 +41,7 @@ pub fn declare(library: &mut Library) {
         }),
         ("json.unmarshal(dyn) -> dyn", |context, arguments| {
             let text = text_to_parse(context, arguments)?;
-            let document =
-                Document::parse(text.as_bytes()).map_err(|_| Fault::Error(&"the text is not JSON"))?;
+            let document = embedded::json(text).map_err(|_| Fault::Error(&"the text is not JSON"))?;
             json::read(context, document.root())
         }),
         ("json.marshal(dyn) -> string", marshal),
@@ -115,10 +114,11 @@ fn marshal<'a>(context: &mut Context<'a>, arguments: &[Val<'a>]) -> Res<'a> {
 fn parse_yaml<'a>(context: &mut Context<'a>, arguments: &[Val<'a>]) -> Res<'a> {
     take!(arguments, Val::String(text));
     context.meter.work(START_WORK / 10 + SLOW_WORK_PER_BYTE * text.len())?;
-    let Ok(documents) = yaml::parse(text) else {
+    let Ok(document) = embedded::yaml(text) else {
         context.meter.work(if text.contains('&') && text.contains('*') { ALIAS_WORK } else { 0 })?;
         return Err(Fault::Error(&"the text is not YAML"));
     };
-    context.meter.work(documents.iter().map(|document| document.json.size_in_bytes() / 4).sum())?;
-    documents.first().map_or(Ok(Val::Null), |document| json::read(context, document.json.root()))
+    let Some(document) = document else { return Ok(Val::Null) };
+    context.meter.work(document.size_in_bytes() / 4)?;
+    json::read(context, document.root())
 }

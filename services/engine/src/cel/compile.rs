@@ -68,10 +68,12 @@ impl Compiled {
         let constant = self.lookups.constant.iter().map(|call| {
             let access = if call.verb == LookupVerb::Get { Access::Get } else { Access::Collect };
             let lookup = Lookup::new(access, Looked::resource(&call.api_version, &call.resource));
-            // A computed namespace is nearly always the request's. A lookup in another fails if it lacks the right.
             match &call.namespace {
                 Some(namespace) => lookup.in_namespace(namespace).named(&call.name),
-                None => lookup.in_request_namespace().named(&call.name),
+                None if call.is_in_request_namespace => lookup.in_request_namespace().named(&call.name),
+                // It takes the right everywhere, or a writer could name a namespace in which the policy is held back.
+                None if access == Access::Get => lookup.named(&call.name),
+                None => Lookup { access: Access::List, is_watched: true, ..lookup },
             }
         });
         let computed = || {

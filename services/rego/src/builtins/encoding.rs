@@ -5,11 +5,11 @@ use std::collections::HashMap;
 use base64::Engine;
 use base64::alphabet::{Alphabet, STANDARD, URL_SAFE};
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig, general_purpose};
-use verdict_value::{Document, yaml};
+use verdict_value::embedded::{self, Unreadable};
 
 use super::{Builtin, builtin, print, truth};
 use crate::convert::whole;
-use crate::meter::{Meter, OrUndefined, Outcome, defined, require};
+use crate::meter::{Halt, Meter, OrUndefined, Outcome, defined, require};
 use crate::value::Value;
 
 /// The most memory that a byte of JSON takes as values, as in `[[],[],…]`.
@@ -105,7 +105,15 @@ fn from_base64(
 
 fn from_json(text: &Value, meter: &Meter) -> Outcome<Value> {
     meter.reserve(text.text()?.len() * BYTES_PER_JSON_BYTE)?;
-    Ok(whole(Document::parse(text.text()?.as_bytes()).or_undefined()?.root()))
+    Ok(whole(embedded::json(text.text()?).map_err(halt)?.root()))
+}
+
+/// To be undefined would switch a rule off for a text that OPA reads.
+fn halt(cause: Unreadable) -> Halt {
+    match cause {
+        Unreadable::Invalid => Halt::Undefined,
+        Unreadable::Unsupported => Halt::Exhausted("the forms of JSON and YAML"),
+    }
 }
 
 /// The most times that aliases can multiply a text, known before the parser expands them.
@@ -125,9 +133,8 @@ fn from_yaml(text: &Value, meter: &Meter) -> Outcome<Value> {
     meter.work(text.text()?.len() * WORK_PER_YAML_BYTE)?;
     meter.reserve(text.text()?.len() * BYTES_PER_JSON_BYTE)?;
     meter.reserve(text.text()?.len().saturating_mul(alias_growth(text.text()?)))?;
-    let documents = yaml::parse(text.text()?).or_undefined()?;
-    // Aliases make the documents larger than their text.
-    let bytes: usize = documents.iter().map(|it| it.json.root().raw().len()).sum();
-    meter.reserve(bytes.saturating_sub(text.text()?.len()) * BYTES_PER_JSON_BYTE)?;
-    Ok(documents.first().map_or(Value::Null, |it| whole(it.json.root())))
+    let Some(document) = embedded::yaml(text.text()?).map_err(halt)? else { return Ok(Value::Null) };
+    // Aliases make the document larger than its text.
+    meter.reserve(document.root().raw().len().saturating_sub(text.text()?.len()) * BYTES_PER_JSON_BYTE)?;
+    Ok(whole(document.root()))
 }

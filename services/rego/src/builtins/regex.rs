@@ -10,7 +10,8 @@ use regex_syntax::hir::{Hir, HirKind};
 use crate::meter::{Halt, Meter, OrUndefined, Outcome};
 
 const MAX_PATTERN_BYTES: usize = 16 << 10;
-const MAX_PROGRAM_BYTES: usize = 2 << 20;
+/// As in CEL. A few Unicode classes that repeat 256 times take most of it.
+const MAX_PROGRAM_BYTES: usize = 10 << 20;
 /// What a thread may keep to speed up one expression.
 const SEARCH_CACHE_BYTES: usize = 64 << 10;
 /// All that is kept compiled in the process. When it is full it is emptied.

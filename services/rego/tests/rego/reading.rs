@@ -85,3 +85,40 @@ fn lists_are_read_as_one_inventory() {
         );
     }
 }
+
+#[test]
+fn a_member_of_the_review_is_named_through_any_rule() {
+    for (rules, body, is_named) in [
+        ("r = input.review { input.review }\nr = {} { not input.review }", "x := r.userInfo.username", true),
+        ("rs[r] { r := input.review }", "x := rs[_].userInfo", true),
+        ("", "x := json.marshal(input.review)", false),
+        ("", "x := input.review.object.userInfo", false),
+    ] {
+        assert_eq!(showing(rules, body).review_reads().names("userInfo"), is_named, "{body}");
+    }
+}
+
+#[test]
+fn text_that_go_reads_never_leaves_a_rule_undefined() {
+    let read = |function: &str, text: &str| {
+        let template = showing("", &format!("x := {function}(input.review.text).admin"));
+        crate::evaluate(&template, &serde_json::json!({ "text": text }).to_string())
+    };
+    for (function, text) in [
+        ("json.unmarshal", r#"{"x":1,"x":1,"admin":false,"admin":true}"#),
+        ("yaml.unmarshal", r#"{"x":1,"x":1,"admin":true}"#),
+        ("yaml.unmarshal", "admin: false\nadmin: true"),
+        ("yaml.unmarshal", "admin: true\n---\n[broken"),
+    ] {
+        assert_eq!(read(function, text), Ok(vec!["true".to_owned()]), "{text}");
+    }
+    let deep = format!(r#"{{"x":1,"x":{}{},"admin":true}}"#, "[".repeat(200), "]".repeat(200));
+    assert!(read("json.unmarshal", &deep).is_err());
+    assert_eq!(read("json.unmarshal", r#"{"x":1,"x":1,"admin":tru}"#), Ok(Vec::new()));
+}
+
+#[test]
+fn a_pattern_may_repeat_unicode_classes() {
+    let template = showing("", r"x := regex.match(`^[\p{L}\p{Z}\p{N}_.:/=+\-@]{1,128}$`, input.review.text)");
+    assert_eq!(crate::evaluate(&template, r#"{"text":"équipe 1"}"#), Ok(vec!["true".to_owned()]));
+}

@@ -10,6 +10,7 @@ mod write;
 use std::borrow::Cow;
 
 use crate::json::Document;
+pub(crate) use tree::first_document;
 pub use write::write;
 
 /// One document of a file.

@@ -9,6 +9,7 @@ use granit_parser::{ErrorKind, Event, Options, Parser, ScalarStyle, ScanError, T
 use super::repair::Repaired;
 use super::scalar::{self, Plain};
 use super::{Converted, Origins, RepeatedKeys, SyntaxError};
+use crate::embedded::Unreadable;
 use crate::json::{Document, MAX_DEPTH};
 use crate::text::{printable, push_json_string, shorten};
 use crate::with_stack;
@@ -20,7 +21,25 @@ const JSON_GROWTH: usize = 8;
 /// Text that was copied from a web page has these, and YAML takes them for letters.
 const NO_BREAK_SPACE: char = '\u{a0}';
 
+/// Who refused a text.
+enum Fault {
+    Parser(SyntaxError),
+    Conversion(SyntaxError),
+}
+
 pub fn convert(text: &str, repeated_keys: RepeatedKeys) -> Result<Vec<Converted>, SyntaxError> {
+    read(text, repeated_keys, false).map_err(|(Fault::Parser(error) | Fault::Conversion(error))| error)
+}
+
+pub fn first_document(text: &str) -> Result<Option<Document<'static>>, Unreadable> {
+    match read(text, RepeatedKeys::LastWins, true) {
+        Ok(mut documents) => Ok(documents.pop().map(|document| document.json)),
+        Err(Fault::Parser(_)) => Err(Unreadable::Invalid),
+        Err(Fault::Conversion(_)) => Err(Unreadable::Unsupported),
+    }
+}
+
+fn read(text: &str, repeated_keys: RepeatedKeys, only_first: bool) -> Result<Vec<Converted>, Fault> {
     let mut options = Options::default();
     options.flow_nesting_limit = MAX_DEPTH;
     options.block_nesting_limit = MAX_DEPTH;
@@ -45,15 +64,18 @@ pub fn convert(text: &str, repeated_keys: RepeatedKeys) -> Result<Vec<Converted>
                 Event::Scalar { value, .. } if repaired.was_dash(offset) => *value = "-".into(),
                 _ => {}
             }
-            if let Some(root) = tree.add(event, offset)? {
-                documents.extend(tree.finish(root)?);
+            if let Some(root) = tree.add(event, offset).map_err(Fault::Conversion)? {
+                documents.extend(tree.finish(root).map_err(Fault::Conversion)?);
+                if only_first {
+                    return Ok(documents);
+                }
             }
         }
         drop(tree);
         let Some(error) = failure else { return Ok(documents) };
         let offset = error.marker().byte_offset().map_or(text.len(), |offset| start + offset);
         if !repaired.repair(error.kind(), start, offset) {
-            return Err(scan_error(text, &error, offset));
+            return Err(Fault::Parser(scan_error(text, &error, offset)));
         }
     }
 }

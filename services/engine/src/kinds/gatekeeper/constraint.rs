@@ -142,11 +142,16 @@ impl Constraint {
             if rego::reads_managed_fields(code) { context.require(Part::ManagedFields) } else { Ok(()) };
         let names_namespace = rego::reads_namespace(code) && context.request.is_namespaced();
         let namespace = names_namespace.then(|| context.namespace()).transpose();
-        let inventory = inventory::gather(code, &self.shared.config, context)?;
+        let gather = |is_complete| inventory::gather(code, &self.shared.config, is_complete, context);
+        let inventory = gather(false)?;
         let (namespace, review) = (whole.and(namespace)?, review::of(context, &self.shared.reads)?);
         let extended = namespace.map(|namespace| review.with(rego::NAMESPACE_OBJECT, namespace));
-        let input = (extended.as_ref().unwrap_or(review), &self.spec.parameters, &inventory);
-        if rego::judge(code, input, context, trial)? {
+        let (review, parameters) = (extended.as_ref().unwrap_or(review), &self.spec.parameters);
+        let mut ending = rego::judge(code, (review, parameters, &inventory), context, trial)?;
+        if ending == rego::Ending::NeedsSecrets {
+            ending = rego::judge(code, (review, parameters, &gather(true)?), context, trial)?;
+        }
+        if ending == rego::Ending::Done {
             return Ok(());
         }
         // Gatekeeper refuses the request whatever the constraint's action. Settings from outside it hold.

@@ -117,7 +117,7 @@ impl Bench {
                     review = review.with(rego::NAMESPACE_OBJECT, namespace);
                 }
                 let input = (&review, &self.spec.parameters, &inventory(sample.inventory));
-                if !rego::judge(code, input, &context, &mut found).map_err(cause)? {
+                if rego::judge(code, input, &context, &mut found).map_err(cause)? != rego::Ending::Done {
                     return Err(EvalError::MessageNotString.to_string());
                 }
             }

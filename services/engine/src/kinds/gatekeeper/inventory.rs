@@ -2,6 +2,8 @@
 
 use verdict_model::{Access, Looked, Lookup, secret};
 use verdict_rego::{Inventory, InventoryRead, ObjectList, Objects, Template};
+use verdict_schema::Catalog;
+use verdict_value::names::group_version;
 
 use super::config::{Config, Process};
 use super::review::BYTES_PER_UNIT;
@@ -23,9 +25,25 @@ fn kinds<'a>(template: &'a Template, config: &'a Config) -> impl Iterator<Item =
     config.synced.iter().filter(|synced| template.inventory_reads().iter().any(|read| reaches(read, synced)))
 }
 
+/// Secrets are listed anew for each review, so a template that does not name them gets them only if it goes there.
+fn is_deferred(template: &Template, api_version: &str, kind: &str) -> bool {
+    secret::is_kind(api_version, kind)
+        && template.inventory_reads().iter().all(|read| read.kind.as_deref() != Some(kind))
+}
+
+/// Whether a built-in kind has left this version behind, so that no supported cluster has any there.
+fn is_retired((api_version, kind): &(String, String)) -> bool {
+    let (types, (group, version)) = (Catalog::built_in().types(), group_version(api_version));
+    let of_kind = || {
+        types.iter().filter(|known| known.kind == *kind && (group == "extensions" || known.group == group))
+    };
+    of_kind().next().is_some() && !of_kind().any(|known| known.group == group && known.version == version)
+}
+
 pub fn lookups(template: &Template, config: &Config) -> Vec<Lookup> {
     let collect = |(api_version, kind): &(String, String)| {
-        Lookup::new(Access::Collect, Looked::kind(api_version, kind))
+        let lookup = Lookup::new(Access::Collect, Looked::kind(api_version, kind));
+        if is_deferred(template, api_version, kind) { lookup.optional() } else { lookup }
     };
     kinds(template, config).map(collect).collect()
 }
@@ -33,11 +51,15 @@ pub fn lookups(template: &Template, config: &Config) -> Vec<Lookup> {
 /// A template that finds nothing usually allows everything. One that reads a kind in several versions needs one.
 pub fn warning(manifest: &Manifest, template: &Template, config: &Config) -> Option<Problem> {
     let reads = template.inventory_reads();
-    let is_met = |read: &InventoryRead| config.synced.iter().any(|synced| reaches(read, synced));
+    let is_met = |read: &InventoryRead| {
+        config.synced.iter().any(|synced| reaches(read, synced) && !is_retired(synced))
+    };
     let unmet =
         reads.iter().find(|read| !reads.iter().any(|other| other.kind == read.kind && is_met(other)))?;
     let kind = unmet.kind.as_deref().unwrap_or("object");
-    let message = format!("this template reads data.inventory, where it will find no {kind}: none is synced");
+    let message = format!(
+        "this template reads data.inventory, where it will find no {kind}: none is synced in a current version"
+    );
     Some(
         manifest
             .problem(&["metadata", "name"], message)
@@ -45,11 +67,20 @@ pub fn warning(manifest: &Manifest, template: &Template, config: &Config) -> Opt
     )
 }
 
-pub fn gather(template: &Template, config: &Config, context: &Context<'_>) -> Result<Inventory, Halt> {
+/// `is_complete` is for an evaluation that has asked for what is deferred.
+pub fn gather(
+    template: &Template,
+    config: &Config,
+    is_complete: bool,
+    context: &Context<'_>,
+) -> Result<Inventory, Halt> {
+    let (later, now): (Vec<_>, Vec<_>) = kinds(template, config)
+        .partition(|(api_version, kind)| !is_complete && is_deferred(template, api_version, kind));
     // Each is asked for before the first that is missing is waited for.
-    let lists: Vec<_> =
-        kinds(template, config).map(|(api_version, kind)| list(api_version, kind, config, context)).collect();
-    Ok(lists.into_iter().collect::<Result<Vec<_>, _>>()?.iter().flatten().collect())
+    let lists =
+        Vec::from_iter(now.into_iter().map(|(api_version, kind)| list(api_version, kind, config, context)));
+    let inventory: Inventory = lists.into_iter().collect::<Result<Vec<_>, _>>()?.iter().flatten().collect();
+    Ok(if later.is_empty() { inventory } else { inventory.lacking_secrets() })
 }
 
 fn list(

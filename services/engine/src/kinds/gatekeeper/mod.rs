@@ -16,6 +16,8 @@ mod review;
 mod routes;
 mod template;
 
+pub(crate) use mutation::switched_off_mutators;
+
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 

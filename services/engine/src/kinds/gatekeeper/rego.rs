@@ -79,13 +79,20 @@ pub fn reads_namespace(template: &Template) -> bool {
     template.review_reads().names(NAMESPACE_OBJECT)
 }
 
-/// Says whether every violation's `msg` is a string. If not, nothing is reported.
+/// How an evaluation ended. Only one that is done has reported anything.
+#[derive(PartialEq, Eq)]
+pub enum Ending {
+    Done,
+    MessageNotString,
+    NeedsSecrets,
+}
+
 pub fn judge(
     template: &Template,
     (review, parameters, inventory): (&Review, &Parameters, &Inventory),
     context: &Context<'_>,
     report: &mut impl Report,
-) -> Result<bool, Halt> {
+) -> Result<Ending, Halt> {
     let now_ns = i64::try_from(context.now.as_nanosecond()).unwrap_or(i64::MAX);
     let (allowance, flag) = (context.budget.left(), context.budget.cancellation());
     let mut budget =
@@ -94,7 +101,8 @@ pub fn judge(
     context.budget.spend(allowance - budget.allowance)?;
     match messages {
         Ok(messages) => messages.iter().for_each(|message| report.violation(message, Reason::Forbidden)),
-        Err(EvalError::MessageNotString) => return Ok(false),
+        Err(EvalError::MessageNotString) => return Ok(Ending::MessageNotString),
+        Err(EvalError::NeedsSecrets) => return Ok(Ending::NeedsSecrets),
         Err(EvalError::NeedsMore | EvalError::Cancelled) => return Err(Halt::OverBudget),
         Err(error @ EvalError::Conflict { .. }) => report.error(error.to_string()),
         Err(error @ EvalError::Exhausted(_)) => return Err(Halt::Error(error.to_string())),
@@ -103,5 +111,5 @@ pub fn judge(
             return Err(Halt::Error(error.to_string()));
         }
     }
-    Ok(true)
+    Ok(Ending::Done)
 }

@@ -84,3 +84,39 @@ fn rego_that_names_the_namespace_object_is_given_it() {
     let set = showing("input.review.namespaceObject.metadata.labels.env", "");
     assert_eq!(judge(&set, create("pods", &pod())).message(), "[one] prod");
 }
+
+#[test]
+fn secrets_are_listed_only_for_an_evaluation_that_goes_there() {
+    let synced = config("sync: {syncOnly: [{version: v1, kind: Service}, {version: v1, kind: Secret}]}");
+    let set = showing("count(data.inventory.namespace.shop.v1[input.review.object.spec.kind])", &synced);
+    let required = set.policies()[0].lookups().into_iter().filter(Lookup::is_required);
+    assert_eq!(Vec::from_iter(required), [Lookup::new(Access::Collect, Looked::kind("v1", "Service"))]);
+    let look_up = |need: &Need| {
+        let Need::Collection(name) = need else { panic!("{need} was asked for") };
+        let mut listing = Listing::default();
+        listing.insert("shop", "a", object("v1", &name.kind, "a").to_string().into());
+        Answer::Chunked(listing.snapshot())
+    };
+    for kind in ["Service", "Secret"] {
+        let request = create("pods", &with(pod(), &["spec", "kind"], kind.into()));
+        let (verdict, rounds) = driver::decide(&set, Question::new(Topic::default(), request), &look_up);
+        assert_eq!(verdict.message(), "[one] 1");
+        assert_eq!(rounds.concat().iter().any(Need::is_for_secrets), kind == "Secret");
+    }
+}
+
+#[test]
+fn a_kind_that_is_synced_only_in_a_retired_version_is_warned_of() {
+    let rules = rego(r#"violation[{"msg": "taken"}] { data.inventory.namespace[_][_].Ingress[_] }"#);
+    for (group, version, warnings) in [
+        ("extensions", "v1beta1", 1),
+        ("networking.k8s.io", "v1beta1", 1),
+        ("networking.k8s.io", "v1", 0),
+        ("example.com", "v1", 0),
+    ] {
+        let synced =
+            config(&format!("sync: {{syncOnly: [{{group: {group}, version: {version}, kind: Ingress}}]}}"));
+        let set = [synced, super::template("", &rules), super::constraint("")].concat();
+        assert_eq!(crate::support::try_load(&set).unwrap().warnings.len(), warnings, "{group}/{version}");
+    }
+}

@@ -36,9 +36,7 @@ pub fn load(manifests: &[&Manifest], config: &Arc<Config>, loader: &mut Loader) 
         .iter()
         .filter_map(|&manifest| Some((manifest, loader.keep(Spec::load(manifest))?)))
         .collect();
-    let rival_of =
-        |spec| specs.iter().find(|(_, other)| conflicts::conflict(spec, other)).map(|&(rival, _)| rival);
-    let rivals: Vec<_> = specs.iter().map(|(_, spec)| rival_of(spec)).collect();
+    let rivals = rivals(&specs);
     for ((manifest, spec), rival) in specs.into_iter().zip(rivals) {
         let mutator = Mutator { spec, config: config.clone() };
         let routes = if rival.is_some() { Vec::new() } else { mutator.routes(&loader.definitions) };
@@ -63,6 +61,20 @@ pub fn load(manifests: &[&Manifest], config: &Arc<Config>, loader: &mut Loader) 
         let (kind, name) = (manifest.kind(), manifest.name());
         loader.policies.push(Policy { cluster_selector, ..Policy::new(kind, name, routes, mutator) });
     }
+}
+
+/// For each mutator, one whose location conflicts with its own.
+fn rivals<'a>(specs: &[(&'a Manifest, Spec)]) -> Vec<Option<&'a Manifest>> {
+    let rival_of =
+        |spec| specs.iter().find(|(_, other)| conflicts::conflict(spec, other)).map(|&(rival, _)| rival);
+    specs.iter().map(|(_, spec)| rival_of(spec)).collect()
+}
+
+/// The mutators among a set's documents that have a rival.
+pub fn switched_off_mutators(manifests: &[Manifest]) -> Vec<&Manifest> {
+    let mutators = manifests.iter().filter(|one| one.api_version().starts_with("mutations.gatekeeper.sh/"));
+    let specs = Vec::from_iter(mutators.filter_map(|manifest| Some((manifest, Spec::load(manifest).ok()?))));
+    specs.iter().zip(rivals(&specs)).filter_map(|(&(manifest, _), rival)| rival.map(|_| manifest)).collect()
 }
 
 impl ApplyTo {

@@ -25,7 +25,7 @@ pub enum Succession {
     Newer,
     /// It came earlier.
     Older,
-    /// It was left behind once, and a replica has started with it since. That is a rollback, unless some replica still
+    /// It was left behind once, and a replica that started later has it. That is a rollback, unless some replica still
     /// has the other.
     Revived,
 }
@@ -37,7 +37,9 @@ impl Lineage {
         match (self.earlier.contains(&other.revision), other.earlier.contains(&self.revision)) {
             _ if self.revision == other.revision => Succession::Same,
             (true, false) => Succession::Newer,
-            (false, true) if is_later && self.earlier.is_empty() => Succession::Revived,
+            (false, true) if is_later && !self.earlier.iter().any(|one| other.earlier.contains(one)) => {
+                Succession::Revived
+            }
             (false, true) => Succession::Older,
             _ if is_later => Succession::Newer,
             _ => Succession::Older,
@@ -170,6 +172,7 @@ mod tests {
             (&[("c", 1), ("d", 2)], Newer),
             (&[("c", 31), ("b", 40)], Newer),
             (&[("b", 40)], Revived),
+            (&[("unheard-of", 35), ("b", 40)], Revived),
         ] {
             assert_eq!(replica(offered).compared_with(&held), wanted, "{offered:?}");
         }

@@ -81,6 +81,13 @@ async fn a_follower_that_restarts_in_an_outage_enforces_and_later_catches_up() {
     }
     assert_eq!(follower.metric("verdict_follower_connected", &[]).await, 0.0);
 
+    // No other cluster takes the copy, as after a backup was restored there.
+    let flags = ["--kubeconfig", &verdict_e2e::arg(&plane.kubeconfig)];
+    let other = site.follower("staging", &urls, &flags).await;
+    other.logged(&["cannot use the stored set", "it is for cluster production"]).await;
+    assert_eq!(other.admin.get("/readyz").await.unwrap().status, 503);
+    drop(other);
+
     // A copy that is damaged is never enforced, nor taken for a set with no policies.
     plane.admin.patch(STORE, &json!({ "data": { "policies": "AAAA" } })).await.unwrap();
     follower.process.restart();

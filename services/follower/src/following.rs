@@ -39,6 +39,8 @@ struct Metrics {
 struct Following {
     service: Service,
     client: Client,
+    /// The name in its certificate.
+    cluster: Option<String>,
     terms: FleetTerms,
     lifecycle: Lifecycle,
     held: watch::Sender<Option<Arc<Excerpt>>>,
@@ -49,12 +51,13 @@ struct Following {
 }
 
 pub fn spawn(service: Service, settings: Settings, lifecycle: &Lifecycle) {
-    let Settings { client, revisions, store, reads_secret_values, mutates } = settings;
+    let Settings { client, revisions, store, cluster, reads_secret_values, mutates } = settings;
     lifecycle.wait_for(AWAITED);
     METRICS.offer_ok.set(1);
     let mut following = Following {
         service,
         client,
+        cluster,
         terms: FleetTerms { reads_secret_values, mutates, ..FleetTerms::default() },
         lifecycle: lifecycle.clone(),
         held: watch::Sender::new(None),
@@ -81,7 +84,8 @@ impl Following {
             // The API server may be away too when the Pod starts.
             if let Some(store) = unread.take().filter(|_| self.held.borrow().is_none()) {
                 let read = timeout(STORE_PATIENCE, store.read()).await;
-                match read.unwrap_or_else(|_| Err("no answer in time".to_owned())) {
+                let read = read.unwrap_or_else(|_| Err("no answer in time".to_owned()));
+                match read.and_then(|stored| stored.map(|stored| self.if_own(stored)).transpose()) {
                     Ok(Some(stored)) => self.resume(Arc::new(stored)).await,
                     Ok(None) => unread = Some(store),
                     Err(error) => {
@@ -102,6 +106,16 @@ impl Following {
                 status::set_problems("upstream", [format!("cannot follow the fleet's policies: {error}")]);
                 sleep(RETRY_DELAY.mul_f64(0.5 + fastrand::f64())).await;
             }
+        }
+    }
+
+    /// A backup may have been restored in another cluster.
+    fn if_own(&self, stored: Excerpt) -> Result<Excerpt, String> {
+        match &self.cluster {
+            Some(own) if *own != stored.cluster => {
+                Err(format!("it is for cluster {}, and this is {own}", stored.cluster))
+            }
+            _ => Ok(stored),
         }
     }
 

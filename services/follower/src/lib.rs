@@ -28,6 +28,8 @@ pub struct Settings {
     pub revisions: watch::Receiver<Revisions>,
     /// Where the last good set is kept, and under which name.
     pub store: Option<(Secrets, String)>,
+    /// The cluster that its certificate names, if that does.
+    pub cluster: Option<String>,
     /// Whether the fleet's policies may read Secrets' values.
     pub reads_secret_values: bool,
     /// Whether they may change objects.

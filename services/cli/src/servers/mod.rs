@@ -89,6 +89,7 @@ pub fn standalone(args: StandaloneArgs) -> anyhow::Result<()> {
                 client,
                 revisions,
                 store: secrets.map(|secrets| (secrets, args.policy_secret)),
+                cluster: fleet::certified_name(flags),
                 reads_secret_values: flags.send_secret_values,
                 mutates: flags.allow_mutation,
             };

@@ -9,7 +9,7 @@ use verdict_value::names::group_version;
 use super::manifest::Manifest;
 use super::native::API_VERSION;
 use crate::cel::cluster_selector;
-use crate::kinds::DIALECTS;
+use crate::kinds::{DIALECTS, gatekeeper};
 use crate::set::{ANY_CLUSTER, PolicySet, selects_cluster};
 
 const STOCK: &str = "admissionregistration.k8s.io";
@@ -42,6 +42,8 @@ impl Audience {
 /// the policy of a binding, the template of a constraint, a parameter, an exception.
 pub fn audiences(manifests: &[Manifest]) -> Vec<Audience> {
     let users = Users::among(manifests);
+    // Without its rival, which may be another cluster's, it would be switched on.
+    let switched_off = gatekeeper::switched_off_mutators(manifests);
     let audience = |manifest: &Manifest| {
         let (kind, name, root) = (manifest.kind(), manifest.name(), manifest.root());
         let is_claimed = || DIALECTS.iter().any(|dialect| (dialect.claims)(manifest).unwrap_or(false));
@@ -67,6 +69,7 @@ pub fn audiences(manifests: &[Manifest]) -> Vec<Audience> {
             (_, "CustomResourceDefinition") | ("config.gatekeeper.sh" | "syncset.gatekeeper.sh", _) => {
                 [Selector::default()].into()
             }
+            _ if switched_off.iter().any(|off| std::ptr::eq(*off, manifest)) => BTreeSet::new(),
             _ if is_claimed() => [selector_of(manifest)].into(),
             _ => users.of_parameter(manifest),
         })
@@ -116,6 +119,11 @@ impl<'a> Users<'a> {
     fn of_parameter(&self, parameter: &'a Manifest) -> BTreeSet<Selector> {
         let picks = |binding: &&Manifest| {
             let Some(reference) = binding.root().at(&["spec", "paramRef"]) else { return false };
+            let namespaces =
+                [reference.str_at(&["namespace"]), parameter.root().str_at(&["metadata", "namespace"])];
+            if !namespaces.contains(&"") && namespaces[0] != namespaces[1] {
+                return false;
+            }
             match reference.get("selector").and_then(Value::non_null) {
                 Some(labels) => binding
                     .decode_value::<Selector>(labels)

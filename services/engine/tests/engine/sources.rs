@@ -130,3 +130,31 @@ fn a_key_stands_for_one_named_cluster() {
         assert!(refusal.contains(cause), "{refusal}");
     }
 }
+
+#[test]
+fn a_cluster_gets_no_parameter_of_another_namespace_and_no_mutator_that_is_switched_off() {
+    const STOCK: &str = "admissionregistration.k8s.io/v1";
+    let rules = json!({ "resourceRules": [{ "apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"] }] });
+    let stock = json!({ "paramKind": { "apiVersion": "v1", "kind": "Secret" }, "matchConstraints": rules, "validations": [{ "expression": "true" }] });
+    let mut text = cluster("east", "live") + &cluster("west", "trial");
+    text += &document(STOCK, "ValidatingAdmissionPolicy", "shared", "", stock);
+    for (stage, location) in [("live", "spec.a.b"), ("trial", "spec.a[k: x].b")] {
+        let clusters = format!("stage={stage}");
+        let reference = json!({ "name": "token", "namespace": stage, "parameterNotFoundAction": "Deny" });
+        let binding = json!({ "policyName": "shared", "validationActions": ["Deny"], "paramRef": reference });
+        text += &document(STOCK, "ValidatingAdmissionPolicyBinding", stage, &clusters, binding);
+        text += &format!(
+            "---\n{{apiVersion: v1, kind: Secret, metadata: {{name: token, namespace: {stage}}}}}\n"
+        );
+        let pods = json!([{ "groups": [""], "versions": ["v1"], "kinds": ["Pod"] }]);
+        let assign =
+            json!({ "applyTo": pods, "location": location, "parameters": { "assign": { "value": 1 } } });
+        text += &document("mutations.gatekeeper.sh/v1", "Assign", stage, &clusters, assign);
+    }
+    let whole = try_load(&text).unwrap();
+    let all = whole.manifests.iter().zip(audiences(&whole.manifests));
+    let own = all.filter(|(one, audience)| {
+        ["Secret", "Assign"].contains(&one.kind()) && audience.includes("east", &whole.set)
+    });
+    assert_eq!(Vec::from_iter(own.map(|(one, _)| one.root().str_at(&["metadata", "namespace"]))), ["live"]);
+}

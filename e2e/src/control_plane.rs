@@ -133,6 +133,12 @@ impl ControlPlane {
             .await;
     }
 
+    /// Installs what `verdict crds` prints.
+    pub async fn define_policy_kinds(&self) {
+        let printed = run(tokio::process::Command::new(crate::verdict()).arg("crds"), "").await;
+        self.define(&printed.result().unwrap()).await;
+    }
+
     /// What is at an API path, such as `/api/v1/nodes/a`, or `null`.
     pub async fn get(&self, path: &str) -> Value {
         let found = self.cluster.api().get_path(path).await.unwrap();

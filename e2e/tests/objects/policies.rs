@@ -9,10 +9,6 @@ use verdict_e2e::{ControlPlane, Site, arg, eventually, holds, in_repository, run
 
 const POLICIES: &str = "/apis/verdict.dev/v1/updatepolicies";
 
-async fn install_crds(plane: &ControlPlane) {
-    plane.define(&run(Command::new(verdict()).arg("crds"), "").await.result().unwrap()).await;
-}
-
 /// Waits until the object's current generation has this reason, and returns the message.
 async fn until_reason(plane: &ControlPlane, object: &str, reason: &str) -> String {
     eventually(&format!("{object} is {reason}"), async || {
@@ -39,7 +35,7 @@ async fn an_object_is_enforced_says_so_and_keeps_its_last_good_version() {
     store_hot_cache(plane, CACHE_CRD).await;
     let args = ["standalone", "--policies", &arg(site.path("policies")), "--shutdown-delay=0s"];
     let mut server = site.start_registered(&args, plane).await;
-    install_crds(plane).await;
+    plane.define_policy_kinds().await;
 
     // Once kubectl has waited, no write gets past it.
     plane.apply(&cache_policy("caches", "mutable: [spec.workers]")).await.unwrap();
@@ -129,7 +125,7 @@ async fn an_object_adds_to_a_fleets_policies_and_weakens_none() {
         Site::new(&(cluster("production", "") + &cache_policy("caches", "guard: [spec.engine]"))).await;
     let (plane, service) = (&ControlPlane::start(&[]).await, site.service(&[]).await);
     store_hot_cache(plane, CACHE_CRD).await;
-    install_crds(plane).await;
+    plane.define_policy_kinds().await;
     let urls = [service.url()];
     let args = site.follower_args("production", &urls);
     let _follower = site.start_registered(&Vec::from_iter(args.iter().map(String::as_str)), plane).await;
@@ -172,7 +168,7 @@ async fn an_object_adds_to_a_fleets_policies_and_weakens_none() {
 #[tokio::test]
 async fn the_crds_store_every_shipped_policy_as_it_is_written() {
     let plane = ControlPlane::start(&[]).await;
-    install_crds(&plane).await;
+    plane.define_policy_kinds().await;
     let mut kinds = std::collections::BTreeSet::new();
     let shipped = std::fs::read_dir(in_repository("deploy/policies"))
         .unwrap()
@@ -204,4 +200,25 @@ async fn the_crds_store_every_shipped_policy_as_it_is_written() {
     assert!(
         plane.kubectl(&["get", "verdict"]).await.unwrap().contains("no standalone or follower has read it")
     );
+}
+
+#[tokio::test]
+async fn a_replica_that_cannot_hold_every_object_is_not_ready_without_them() {
+    let (plane, site) = (ControlPlane::start(&[]).await, Site::new(&cache_policy("files", "")).await);
+    plane.define_policy_kinds().await;
+    for number in 0..270 {
+        let spec =
+            json!({ "resources": ["configmaps"], "guard": ["data"], "message": "m".repeat(127 << 10) });
+        let metadata = json!({ "name": format!("p{number}") });
+        let policy = json!({ "apiVersion": "verdict.dev/v1", "kind": "UpdatePolicy", "metadata": metadata, "spec": spec });
+        plane.admin.create(POLICIES, &policy).await.unwrap();
+    }
+    let [policies, tls, kubeconfig] =
+        [site.path("policies"), site.path("pki/server"), plane.kubeconfig.clone()].map(arg);
+    let args = ["standalone", "--policies", &policies, "--tls-dir", &tls, "--kubeconfig", &kubeconfig];
+    let mut server = site.launch(&args, verdict_e2e::free_port()).await;
+    server.logged(&["cannot list the policy objects", "32 MiB"]).await;
+    assert_eq!(server.admin.get("/readyz").await.unwrap().status, 503);
+    plane.admin.delete(POLICIES).await.unwrap();
+    server.ready().await;
 }

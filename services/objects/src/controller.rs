@@ -95,7 +95,7 @@ impl Controller<'_> {
     async fn load(&mut self) -> (bool, Vec<String>) {
         let (mut is_complete, mut problems) = (true, Vec::new());
         if let Err(error) = self.list().await {
-            is_complete = matches!(error, ApiError::MissingRule { .. } | ApiError::TooLarge(_));
+            is_complete = matches!(error, ApiError::MissingRule { .. });
             self.listed_at = None;
             problems.push(format!("cannot list the policy objects: {error}"));
         }

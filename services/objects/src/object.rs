@@ -60,9 +60,9 @@ impl Object {
 
     pub fn size_in_bytes(&self) -> usize {
         const REST_BYTES: usize = 2048;
-        REST_BYTES
-            + self.spec.as_ref().map_or(0, String::len)
-            + self.last_good.as_ref().map_or(0, |version| version.spec.len())
+        // The copy in its status must not be what takes the objects past their bound.
+        let specs = self.spec.iter().chain(self.last_good.iter().map(|version| &version.spec));
+        REST_BYTES + specs.map(String::len).max().unwrap_or(0)
     }
 }
 

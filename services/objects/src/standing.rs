@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use verdict_adapter::status::Enforcement;
 use verdict_engine::Policy;
+use verdict_model::Rule;
 use verdict_value::text::{printable, shorten};
 
 use crate::object::Name;
@@ -75,6 +76,11 @@ fn explain(
             "no webhook is sent what it judges; controllers ask a service, by that service's files"
                 .to_owned(),
         );
+    }
+    if let Some(group) =
+        policy.rules().flat_map(|rule| &rule.groups).find(|group| *group == Rule::NEVER_SENT_GROUP)
+    {
+        return (Reason::MatchesNothing, format!("no webhook is sent the writes to {group}"));
     }
     if let Some(resource) = unserved {
         return (

@@ -119,6 +119,7 @@ impl StandingAudit {
                 };
                 let policies: Vec<&Policy> = scope.judged.iter().copied().filter(concerned).collect();
                 if let Err(error) = pass.resource(&cluster, listed, &policies).await {
+                    anyhow::ensure!(!matches!(error, ApiError::Unreachable(_)), error);
                     tracing::warn!(resource = resource.plural, problem = %error, "the audit cannot list a resource");
                     pass.findings.add_error(policies.into_iter());
                 }

@@ -16,14 +16,18 @@ use crate::problems;
 const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
 
 /// The part of the fleet's set that is for the cluster which the certificate names.
-pub async fn documents(urls: &[String], tls_folder: Option<&Path>) -> anyhow::Result<Documents> {
+pub async fn documents(
+    urls: &[String],
+    tls_folder: Option<&Path>,
+    reads_secret_values: bool,
+) -> anyhow::Result<Documents> {
     let client = Client::new(urls, tls_folder).context("cannot set up the client of --service")?;
     // One replica is enough, so one that never connects is no error.
     let _ = timeout(CONNECT_PATIENCE, client.until_all_were_tried()).await;
     let excerpt = verdict_follower::fetch(&client)
         .await
         .map_err(|cause| anyhow!("cannot ask the decision service: {cause}"))?;
-    Ok(excerpt.documents(&FleetTerms { reads_secret_values: true, mutates: true, ..FleetTerms::default() }))
+    Ok(excerpt.documents(&FleetTerms { reads_secret_values, mutates: true, ..FleetTerms::default() }))
 }
 
 /// Those documents, and the policy objects that the cluster enforces beside them.

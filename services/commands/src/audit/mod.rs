@@ -38,6 +38,9 @@ pub struct Args {
     /// The folder of the cluster's tls.crt and tls.key, and of the service's ca.crt. The certificate names the cluster
     #[arg(long, value_name = "DIR", requires = "service")]
     client_tls_dir: Option<PathBuf>,
+    /// Let the service's policies read the values of Secrets, which their messages may then quote
+    #[arg(long, requires = "service")]
+    send_secret_values: bool,
     /// The kubeconfig [default: ~/.kube/config, or in a Pod its service account]
     #[arg(long, env = "KUBECONFIG", value_name = "FILE")]
     kubeconfig: Option<std::ffi::OsString>,
@@ -72,7 +75,9 @@ pub async fn run(args: Args) -> anyhow::Result<Exit> {
     );
     let policies = match args.service.is_empty() {
         true => Policies::Files(judge::load(&args.policies)?),
-        false => Policies::Fleet(fleet::documents(&args.service, args.client_tls_dir.as_deref()).await?),
+        false => Policies::Fleet(
+            fleet::documents(&args.service, args.client_tls_dir.as_deref(), args.send_secret_values).await?,
+        ),
     };
     let in_home = || std::env::home_dir().map(|home| home.join(".kube/config")).filter(|path| path.exists());
     let kubeconfig =

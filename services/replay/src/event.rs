@@ -49,6 +49,8 @@ pub struct Event {
     pub(crate) response_kind: String,
     /// The `resourceVersion` of the answer.
     pub(crate) version: Option<u64>,
+    /// For a deletion, whether it was answered with a Status and not with an object that stays for now.
+    pub(crate) is_gone: bool,
     /// The uid of the object that was written to, if the answer has it.
     pub(crate) uid: String,
 }
@@ -118,6 +120,14 @@ impl Event {
         let time = ["stageTimestamp", "requestReceivedTimestamp"]
             .iter()
             .find_map(|key| value.str_at(&[key]).parse().ok());
+        let options = match (operation, target("subresource")) {
+            (Operation::Delete, _) => request,
+            (_, "eviction") => request.and_then(|eviction| eviction.at(&["deleteOptions"])),
+            _ => None,
+        };
+        // Every level records the Status with which an object that is gone at once is answered.
+        let is_gone =
+            operation == Operation::Delete && value.str_at(&["responseStatus", "status"]) == "Success";
         let mut event = Self {
             id: value.str_at(&["auditID"]).to_owned(),
             time: time.ok_or("the event has no stageTimestamp")?,
@@ -135,20 +145,23 @@ impl Event {
             operation,
             is_patch: verb == "patch",
             is_for_collection: verb == "deletecollection",
-            is_dry_run: operation == Operation::Delete
-                && request.is_some_and(|options| options.items_at(&["dryRun"]).len() > 0),
+            is_dry_run: options.is_some_and(|options| options.items_at(&["dryRun"]).len() > 0),
             user: value.at(&["impersonatedUser"]).or(value.at(&["user"])).map(user).unwrap_or_default(),
             uri: value.str_at(&["requestURI"]).to_owned(),
             request: body(request),
             response: body(response),
             response_kind: answer.map_or("", |answer| answer.str_at(&["kind"])).to_owned(),
             version: metadata(response, "resourceVersion").parse().ok(),
+            is_gone: is_gone || answer.is_some_and(|answer| is_status(&answer)),
             uid: match answer.filter(is_status) {
                 Some(status) => status.str_at(&["details", "uid"]).to_owned(),
                 None => metadata(response, "uid"),
             },
         };
-        event.is_dry_run |= operation != Operation::Connect && event.parameter("dryRun").is_some();
+        // A deletion that has a body takes no option from its query.
+        let reads_query =
+            operation != Operation::Connect && (operation != Operation::Delete || request.is_none());
+        event.is_dry_run |= reads_query && event.parameter("dryRun").is_some();
         Ok(Some(event))
     }
 

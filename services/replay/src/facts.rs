@@ -13,6 +13,7 @@ use crate::store::{Key, Origin, State, Stored};
 
 /// Past this many, collections are put together afresh.
 const MAX_LISTINGS: usize = 4096;
+const UNSEEN_WRITE: &str = "the log has a write to it, without the result";
 const OTHER_VERSION: &str = "the log has it only in another API version";
 
 impl History<'_> {
@@ -33,6 +34,7 @@ impl History<'_> {
                     name,
                 ))? {
                     State::Deleted => Some(Answer::NotFound),
+                    State::Unknown => Some(Answer::Failed(UNSEEN_WRITE.to_owned())),
                     State::Stored(Stored { origin: Origin::Given, .. }) => None,
                     State::Stored(Stored { json, .. }) if is_in(api_version, &json) => {
                         Some(Answer::Found(json))
@@ -96,14 +98,17 @@ impl History<'_> {
 
     pub(crate) fn update_listings(&self, key: &Key, state: &State) {
         let [group, plural, namespace, _] = key.parts();
-        for (name, listing) in self.listings.borrow_mut().iter_mut() {
-            if ["", namespace].contains(&name.namespace.as_str())
-                && group_version(&name.api_version).0 == group
-                && self.plural(group, &name.kind) == Some(plural)
+        self.listings.borrow_mut().retain(|name, listing| {
+            if !["", namespace].contains(&name.namespace.as_str())
+                || group_version(&name.api_version).0 != group
+                || self.plural(group, &name.kind) != Some(plural)
             {
-                apply(listing, name, key, state);
+                return true;
             }
-        }
+            apply(listing, name, key, state);
+            // This write may have shown what was missing, so the collection is put together afresh.
+            !matches!(listing, Err(UNSEEN_WRITE)) || matches!(state, State::Unknown)
+        });
     }
 }
 
@@ -111,6 +116,7 @@ fn apply(listing: &mut Result<Listing, &'static str>, of: &CollectionName, key: 
     let (Ok(objects), [_, _, namespace, name]) = (&mut *listing, key.parts()) else { return };
     match state {
         State::Deleted => objects.remove(namespace, name),
+        State::Unknown => *listing = Err(UNSEEN_WRITE),
         State::Stored(Stored { origin: Origin::Given, .. }) => {}
         State::Stored(_) if objects.size_in_bytes() > MAX_COLLECTION_BYTES => {
             *listing = Err("it is too large")

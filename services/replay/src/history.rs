@@ -82,7 +82,7 @@ impl<'a> History<'a> {
             }
             (Operation::Create, "eviction") => self.stored(&key).map(|pod| after_deletion(pod.json)),
             (Operation::Create, subresource) if !subresource.is_empty() => return,
-            (Operation::Delete, _) if event.response_kind == "Status" => Some(State::Deleted),
+            (Operation::Delete, _) if event.is_gone => Some(State::Deleted),
             // The stored object is the later one.
             _ if self.is_superseded(event) => return,
             (Operation::Update, "scale") => self.scaled(event),
@@ -116,7 +116,7 @@ impl<'a> History<'a> {
                 .of(&resource.group, &resource.resource, &event.namespace)
                 .map(|(key, _)| key.clone())
                 .collect();
-            return affected.iter().for_each(|key| store.remove(key));
+            return affected.into_iter().for_each(|key| self.set(key, None));
         };
         for json in items {
             let Some(item) = outline(&json) else { continue };
@@ -128,10 +128,12 @@ impl<'a> History<'a> {
 
     /// With `None`, the object has changed in a way that the log does not show.
     fn set(&mut self, key: Key, state: Option<State>) {
-        let Some(state) = state else { return self.store.get_mut().remove(&key) };
+        let state = state.unwrap_or(State::Unknown);
         let [group, plural, _, name] = key.parts();
         let json = if let State::Stored(stored) = &state { Some(&stored.json) } else { None };
-        if (group, plural) == ("apiextensions.k8s.io", "customresourcedefinitions") {
+        if !matches!(state, State::Unknown)
+            && (group, plural) == ("apiextensions.k8s.io", "customresourcedefinitions")
+        {
             self.define(name, json);
         }
         self.update_listings(&key, &state);

@@ -28,6 +28,8 @@ impl Key {
 pub enum State {
     Stored(Stored),
     Deleted,
+    /// It was written, and the log does not show how.
+    Unknown,
 }
 
 #[derive(Debug, Clone)]
@@ -81,7 +83,7 @@ impl Store {
         self.recent.insert(key, state);
     }
 
-    pub fn remove(&mut self, key: &Key) {
+    fn remove(&mut self, key: &Key) {
         match self.recent.remove(key) {
             Some(state) => self.recent_bytes -= cost(key, &state),
             None => _ = self.older.remove(key),

@@ -9,7 +9,7 @@ use std::collections::{BinaryHeap, HashMap, VecDeque};
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::event::Event;
+use crate::event::{Event, Fate};
 use crate::log::{Entry, Log, LogError};
 use crate::store::Key;
 
@@ -80,7 +80,13 @@ impl Window {
         // A dry run has the version of the write that it follows.
         let rank = |event: &Event| event.version.map(|version| (version, event.is_dry_run));
         let is_later = |other: &Event| rank(&event).is_some() && rank(other) > rank(&event);
-        let position = events.len() - events.iter().rev().take_while(|other| is_later(other)).count();
+        // A write that was not carried out has no version, and says nothing about the order of those around it.
+        let passed = events
+            .iter()
+            .enumerate()
+            .rev()
+            .take_while(|(_, other)| is_later(other) || other.fate != Fate::Done);
+        let position = passed.filter(|(_, other)| is_later(other)).last().map_or(events.len(), |(at, _)| at);
         // Logs may overlap. A client can choose the id, so that alone makes no twin.
         let is_twin = |other: &Event| {
             (&other.id, other.time, &other.request, &other.response, &other.uri)

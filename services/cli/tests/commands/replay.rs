@@ -316,3 +316,40 @@ fn a_refused_apply_may_have_removed_a_field_and_so_is_never_allowed() {
     let ran = replay(POLICY, &[created(), refused(1, "/a"), refused(2, "/b")], "");
     assert_eq!(outcomes(&ran), ["allowed", "OnlyPatch", "denied"]);
 }
+
+#[test]
+fn writes_are_put_in_order_across_one_that_failed() {
+    let scaled = with(web(3, "/b"), "/spec/replicas", 2.into());
+    let conflict =
+        with(bodiless(event(2, "patch", "bob", &scaled)), "/responseStatus", json!({ "code": 409 }));
+    let events =
+        [created(), event(1, "patch", "alice", &scaled), conflict, event(3, "patch", "bob", &web(2, "/b"))];
+    let lines = replay(POLICY, &events, "").lines();
+    let denied = lines.iter().filter(|line| line["outcome"] == "denied").map(|line| &line["user"]);
+    assert_eq!(Vec::from_iter(denied), ["bob"]);
+}
+
+#[test]
+fn a_given_object_does_not_outlive_a_write_that_was_logged_without_its_body() {
+    let shop = json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": "shop", "resourceVersion": "1", "labels": { "tier": "test" } } });
+    let events =
+        [created(), bodiless(event(1, "patch", "admin", &shop)), event(2, "patch", "alice", &web(3, "/b"))];
+    let scratch = Scratch::empty();
+    scratch.write("p.yaml", format!("{POLICY}  namespaceSelector: {{matchLabels: {{tier: live}}}}\n"));
+    scratch.write("audit.log", log(&events)).write("objects.json", shop.to_string());
+    let ran = scratch.verdict("replay -p p.yaml -o json --all --objects objects.json audit.log");
+    assert_eq!(outcomes(&ran).last().unwrap(), "Lookup");
+}
+
+#[test]
+fn the_body_of_a_deletion_says_whether_it_is_a_dry_run() {
+    let gone = json!({ "apiVersion": "v1", "kind": "Status", "status": "Success" });
+    for (uri, options, last) in
+        [("/?dryRun=All", json!({}), "NoOldObject"), ("/", json!({ "dryRun": ["All"] }), "denied")]
+    {
+        let deletion = with(event(1, "delete", "ci", &web(1, "/a")), "/responseObject", gone.clone());
+        let deletion = with(with(deletion, "/requestURI", uri.into()), "/requestObject", options);
+        let ran = replay(POLICY, &[created(), deletion, event(2, "patch", "alice", &web(3, "/b"))], "");
+        assert_eq!(outcomes(&ran).last().unwrap(), last, "{uri}");
+    }
+}

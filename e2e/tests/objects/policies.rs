@@ -206,7 +206,7 @@ async fn the_crds_store_every_shipped_policy_as_it_is_written() {
 async fn a_replica_that_cannot_hold_every_object_is_not_ready_without_them() {
     let (plane, site) = (ControlPlane::start(&[]).await, Site::new(&cache_policy("files", "")).await);
     plane.define_policy_kinds().await;
-    for number in 0..270 {
+    for number in 0..100 {
         let spec =
             json!({ "resources": ["configmaps"], "guard": ["data"], "message": "m".repeat(127 << 10) });
         let metadata = json!({ "name": format!("p{number}") });
@@ -217,7 +217,7 @@ async fn a_replica_that_cannot_hold_every_object_is_not_ready_without_them() {
         [site.path("policies"), site.path("pki/server"), plane.kubeconfig.clone()].map(arg);
     let args = ["standalone", "--policies", &policies, "--tls-dir", &tls, "--kubeconfig", &kubeconfig];
     let mut server = site.launch(&args, verdict_e2e::free_port()).await;
-    server.logged(&["cannot list the policy objects", "32 MiB"]).await;
+    server.logged(&["cannot list the policy objects", "12 MiB"]).await;
     assert_eq!(server.admin.get("/readyz").await.unwrap().status, 503);
     plane.admin.delete(POLICIES).await.unwrap();
     server.ready().await;

@@ -10,8 +10,8 @@ use verdict_value::Document;
 
 use crate::object::{Name, Object, document};
 
-/// Some ten thousand ordinary policies.
-const MAX_LISTED_BYTES: usize = 32 << 20;
+/// Over ten thousand ordinary policies. While a set is replaced, paths take thirty times their text in memory.
+const MAX_LISTED_BYTES: usize = 12 << 20;
 
 pub fn target<'a>(plural: &'a str, name: &'a str) -> Target<'a> {
     Target { api_version: API_VERSION, plural, name, ..Target::default() }

@@ -59,7 +59,7 @@ impl Object {
     }
 
     pub fn size_in_bytes(&self) -> usize {
-        const REST_BYTES: usize = 2048;
+        const REST_BYTES: usize = 512;
         // The copy in its status must not be what takes the objects past their bound.
         let specs = self.spec.iter().chain(self.last_good.iter().map(|version| &version.spec));
         REST_BYTES + specs.map(String::len).max().unwrap_or(0)

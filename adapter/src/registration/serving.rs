@@ -36,7 +36,11 @@ impl Files {
     }
 
     fn config(&self, identity: &Identity) -> Result<ServerConfig, TlsError> {
-        identity.server_config(self.client_ca.as_deref().map_or(Callers::Any, Callers::CertifiedBy))
+        let callers = self.client_ca.as_deref().map_or(Callers::Any, Callers::CertifiedBy);
+        let mut config = identity.server_config(callers)?;
+        // An API server offers h2 only to a webhook on loopback, and is quicker without it.
+        config.alpn_protocols = vec![b"http/1.1".to_vec(), b"h2".to_vec()];
+        Ok(config)
     }
 }
 

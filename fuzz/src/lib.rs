@@ -3,6 +3,7 @@
 mod audit_log;
 mod patch;
 mod seeds;
+mod sources;
 
 use std::sync::LazyLock;
 
@@ -26,7 +27,7 @@ pub struct Target {
     pub seeds: fn() -> Vec<Vec<u8>>,
 }
 
-pub const TARGETS: [Target; 12] = [
+pub const TARGETS: [Target; 14] = [
     Target { name: "review", run: review, seeds: seeds::reviews },
     Target { name: "audit_log", run: audit_log::run, seeds: audit_log::seeds },
     Target { name: "path", run: path, seeds: seeds::paths },
@@ -34,6 +35,8 @@ pub const TARGETS: [Target; 12] = [
     Target { name: "schema", run: schema, seeds: seeds::schemas },
     Target { name: "patch", run: patch::run, seeds: patch::seeds },
     Target { name: "policy", run: policy, seeds: seeds::policies },
+    Target { name: "follower", run: sources::follower, seeds: seeds::fleets },
+    Target { name: "objects", run: sources::objects, seeds: seeds::policies },
     Target { name: "cel", run: cel, seeds: seeds::expressions },
     Target { name: "rego", run: rego, seeds: seeds::rules },
     Target { name: "location", run: location, seeds: seeds::locations },

@@ -67,6 +67,15 @@ pub fn policies() -> Vec<Vec<u8>> {
     bytes(POLICIES.split("---\n").chain([POLICIES, common, kyverno]))
 }
 
+/// Sets of which only a part is for the cluster.
+pub fn fleets() -> Vec<Vec<u8>> {
+    let fleet = "---\n{apiVersion: verdict.dev/v1, kind: Cluster, metadata: {name: default, labels: {tier: a}}}\n\
+        ---\n{apiVersion: verdict.dev/v1, kind: Cluster, metadata: {name: other, labels: {tier: b}}}\n\
+        ---\n{apiVersion: verdict.dev/v1, kind: Override, metadata: {name: a}, \
+        spec: {policies: ['*'], action: Warn, clusterSelector: {matchLabels: {tier: b}}}}\n";
+    policies().into_iter().map(|set| [&set, fleet.as_bytes()].concat()).collect()
+}
+
 pub fn expressions() -> Vec<Vec<u8>> {
     bytes([
         "object.spec.containers.all(c, c.?env.orValue([]).exists(i, e, e.name.lowerAscii().startsWith('a')))",

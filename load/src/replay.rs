@@ -50,16 +50,7 @@ pub async fn run(options: &Options) {
         ("plain, with a baseline", vec![arg(&log), format!("--baseline={policies}")], &same),
     ];
     for (name, arguments, wanted) in rows.into_iter().filter(|(name, ..)| name.contains(&options.only)) {
-        let arguments = [vec!["replay".to_owned(), format!("--policies={policies}")], arguments].concat();
-        let (started, mut peak) = (Instant::now(), 0);
-        let mut process = Process::spawn(&verdict(), &arguments, &[], site.path(&format!("{name}.out")));
-        while let Some(bytes) = peak_memory(process.id()) {
-            peak = bytes;
-            tokio::time::sleep(Duration::from_millis(20)).await;
-        }
-        let seconds = started.elapsed().as_secs_f64();
-        process.exited().await;
-        assert!(process.log().contains(wanted), "{}", process.log());
+        let (seconds, peak) = replay(&site, &arguments, wanted).await;
         table::row(&[
             name.to_owned(),
             table::number(seconds),
@@ -67,6 +58,23 @@ pub async fn run(options: &Options) {
             table::mebibytes(peak),
         ]);
     }
+}
+
+/// Replays under the site's policies, and requires a text in the output. Gives the seconds and the peak memory.
+pub async fn replay(site: &Site, arguments: &[String], wanted: &str) -> (f64, u64) {
+    let arguments =
+        [&["replay".to_owned(), format!("--policies={}", arg(site.path("policies")))], arguments].concat();
+    let (started, mut peak, output) = (Instant::now(), 0, site.path("replay.out"));
+    File::create(&output).unwrap();
+    let mut process = Process::spawn(&verdict(), &arguments, &[], output);
+    while let Some(bytes) = peak_memory(process.id()) {
+        peak = bytes;
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+    let seconds = started.elapsed().as_secs_f64();
+    process.exited().await;
+    assert!(process.log().contains(wanted), "{}", process.log());
+    (seconds, peak)
 }
 
 /// `None` once the process has ended.

@@ -5,6 +5,8 @@ mod callers;
 mod costly;
 mod floods;
 mod ingresses;
+mod objects;
+mod replay;
 mod stores;
 
 use std::collections::BTreeMap;
@@ -71,6 +73,12 @@ pub async fn run(options: &Options) {
     if ingresses::NAME.contains(&options.only) {
         ingresses::run().await;
     }
+    if objects::NAME.contains(&options.only) {
+        objects::run().await;
+    }
+    if replay::NAME.contains(&options.only) {
+        replay::run().await;
+    }
     let columns = ["Trial", "Server", "Answers", "Seconds", "Slowest ordinary review, ms", "Peak MiB"];
     table::header("At and past the bounds", &columns);
     let is_chosen = |trial: &Trial| format!("{trial:?}").contains(&options.only);
@@ -83,6 +91,9 @@ pub async fn run(options: &Options) {
         let service = site.service(&[]).await;
         let adapter = site.adapter("third", &[&service], &[]).await;
         put(trial, &site, "adapter, service", &[(&adapter, ADAPTER_LIMIT), (&service, SERVICE_LIMIT)]).await;
+        if trial == Trial::PolicyFiles {
+            follow_policy_files().await;
+        }
         if matches!(
             trial,
             Trial::LargeReviews
@@ -98,6 +109,21 @@ pub async fn run(options: &Options) {
     }
 }
 
+/// A follower is sent the largest of those sets, and loads it beside its reviews.
+async fn follow_policy_files() {
+    let site = Site::new(&cache_policy_set()).await;
+    let service = site.service(&[]).await;
+    let mut follower = site.follower("production", &[service.url()], &[]).await;
+    follower.ready().await;
+    put(
+        Trial::PolicyFiles,
+        &site,
+        "follower, service",
+        &[(&follower, SERVICE_LIMIT), (&service, SERVICE_LIMIT)],
+    )
+    .await;
+}
+
 async fn put(trial: Trial, site: &Site, name: &str, servers: &[(&Server, u64)]) {
     let endpoint = &servers[0].0.endpoint;
     assert!(endpoint.post("/validate", allowed_review()).await.unwrap().is_allowed());
@@ -106,6 +132,10 @@ async fn put(trial: Trial, site: &Site, name: &str, servers: &[(&Server, u64)]) 
     let probed = endpoint.clone();
     let ordinary = std::thread::spawn(move || slowest_ordinary_review(&probed, &is_over));
     let answers = attempt(trial, site, endpoint, servers[servers.len() - 1].0).await;
+    if let (Trial::PolicyFiles, "follower, service") = (trial, name) {
+        let loaded = servers[1].0.metric("verdict_policies_loaded", &[]).await;
+        servers[0].0.metric_becomes("verdict_policies_loaded", &[], loaded).await;
+    }
     drop(over);
     let slowest = ordinary.join().unwrap();
     let seconds = started.elapsed().as_secs_f64();

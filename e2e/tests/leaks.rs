@@ -137,7 +137,7 @@ async fn a_follower_shows_and_stores_no_marker() {
 
     let status = eventually("the audit has met the Secrets", async || {
         let status = site.status(&urls, &[]).await;
-        let is_done = status.rows.first().is_some_and(|row| row["audit"].to_string().contains("conflicts"));
+        let is_done = status.rows.first().is_some_and(|row| row["audit"].to_string().contains("Conflicts"));
         holds(is_done, &status).map(|()| status)
     });
     assert_clean("the status", &format!("{:?}", status.await));

@@ -1,10 +1,8 @@
 //! A change that an UpdatePolicy forbids. Validation would deny it too, but could not say that the writer never made it.
 
-use verdict_model::path::{Pattern, is_within, overlap};
+use verdict_model::path::{is_within, overlap};
 use verdict_model::{Action, Decision, Operation, OverBudget, Part, Topic};
-use verdict_schema::Schema;
 
-use super::step::schema_for_paths;
 use crate::context::Context;
 use crate::decide::{self, Candidates};
 use crate::set::{PolicySet, View};
@@ -12,7 +10,6 @@ use crate::set::{PolicySet, View};
 /// The fields of a Service that the API server fills in again where a write leaves them out.
 const ALLOCATED: [&str; 6] =
     ["nodePort", "healthCheckNodePort", "clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolicy"];
-const PATH_WORK: u64 = 100;
 
 static VALIDATION: Topic = Topic::Validate { entry: String::new(), follows_mutation: false };
 
@@ -35,11 +32,9 @@ pub fn add_denials(
     let Some(judged) = decide::judge(guards, &Context { topic: &VALIDATION, ..*context })? else {
         return Ok(None);
     };
-    let Ok(schema) = schema_for_paths(context) else { return Ok(None) };
     let mut denials = Vec::new();
     for mut result in judged.results {
-        context.budget.spend(result.violations.len() as u64 * PATH_WORK)?;
-        result.violations.retain(|found| !may_not_be_stored(&found.field, schema, context));
+        result.violations.retain(|found| !may_not_be_stored(&found.field, context));
         let before = result.advice.len();
         for mutator in &decision.results {
             context.budget.spend((mutator.changed.len() * result.violations.len()) as u64)?;
@@ -63,11 +58,11 @@ pub fn add_denials(
 }
 
 /// Whether what looks like a change here may be none once the API server is done. Validation will tell.
-fn may_not_be_stored(field: &str, schema: &Schema, context: &Context<'_>) -> bool {
+fn may_not_be_stored(field: &str, context: &Context<'_>) -> bool {
     let is_masked = context.omitted.contains(&Part::SecretValues)
         && context.request.is_secret()
         && (is_within(field, "data") || is_within(field, "metadata.annotations"));
     let is_allocated = context.request.is_for("", "services")
         && field.split(['.', '[']).any(|name| ALLOCATED.contains(&name));
-    is_masked || is_allocated || field.parse::<Pattern>().is_ok_and(|path| schema.lacks(&path))
+    is_masked || is_allocated
 }

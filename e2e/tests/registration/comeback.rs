@@ -24,7 +24,8 @@ fn signing_request(signer: &str) -> Value {
 
 #[tokio::test]
 async fn a_node_comes_back_or_joins_while_verdict_is_down() {
-    let plane = &stage(&[]).await.0;
+    // It is off by default in 1.30.
+    let plane = &stage(&["--feature-gates=ServiceAccountTokenNodeBinding=true"]).await.0;
     let admin = &plane.admin;
     let store = async |plural: &str, name: &str, spec: Value| {
         let object = json!({ "metadata": { "name": name }, "spec": spec });

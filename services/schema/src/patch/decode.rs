@@ -143,12 +143,12 @@ impl Reader {
         outer: &Layers<'_>,
     ) -> Result<(), JsonError> {
         let Some(object) = typed.object() else { return Ok(()) };
-        let name = object.type_name.trim_start_matches("io.k8s.api.");
+        let name = object.type_name.strip_prefix("io.k8s.api.").unwrap_or(&object.type_name);
         let own = [Some(value), before].map(|side| defaults::of(name, side?, self.whole));
         let [now, then] =
             own.each_ref().map(|json| json.as_ref().map(|json| Document::parse(json.as_bytes())).transpose());
         let (now, then) = (now?, then?);
-        let zeros = defaults::always_written(&object.type_name).filter(|_| self.is_sent);
+        let zeros = self.is_sent.then(|| defaults::always_written(&object.type_name)).flatten();
         let layers = Layers {
             now: outer.now.iter().copied().chain(now.as_ref().map(Document::root)).chain(zeros).collect(),
             before: outer

@@ -23,10 +23,18 @@ for pair in verdict-service-tls=server verdict-client-tls=clusters/east; do
 done
 
 step "both come back after a reboot"
+# Until the kubelet reports again, each Pod shows as ready from before.
+are_back() {
+  local states
+  states=$(kubectl --namespace "$namespace" get pods --output 'jsonpath={range ..containerStatuses[*]}({.restartCount} {.ready}){end}')
+  echo "$states"
+  [[ $states && $states != *"(0 "* && $states != *false* ]]
+}
 reboot_node
-eventually is_enforced
+eventually are_back
 rolled_out verdict-service
 rolled_out verdict
+eventually is_enforced
 
 step "under load, the service rolls out and the adapter becomes a follower"
 start_load

@@ -42,7 +42,8 @@ const VALUES: [(char, &str); 15] = [
     ('B', "true ¦ false ¦ null"),
     (
         'R',
-        r#""a" ¦ "" ¦ "^a.*$" ¦ "\\d+" ¦ "(\\w)(\\W)?" ¦ "[,.]\\s*" ¦ "a*" ¦ "(" ¦ "a{" ¦ "(?i)ab" ¦ "[\\w-.]+" ¦ "\\bb" ¦ "\\Q.\\E" ¦ "[[:alpha:]]{2}" ¦ "[^]a[]" ¦ "\\pL""#,
+        r#""a" ¦ "" ¦ "^a.*$" ¦ "\\d+" ¦ "(\\w)(\\W)?" ¦ "[,.]\\s*" ¦ "a*" ¦ "(" ¦ "a{" ¦ "(?i)ab" ¦ "[\\w-.]+" ¦ "\\bb" ¦ "\\Q.\\E" ¦ "[[:alpha:]]{2}" ¦ "[^]a[]" ¦ "\\pL"
+"(?P<n>a)|(?P<n>b)" ¦ "(?<1n>a)(b){0}" ¦ "a**" ¦ "(?x)a b" ¦ "(a{99}){99}" ¦ "[a&&b]" ¦ "\\p{letter}" ¦ "\\p{Alphabetic}" ¦ "\\b{start}a""#,
     ),
     (
         'G',
@@ -65,7 +66,7 @@ const VALUES: [(char, &str); 15] = [
     ('T', r#"0 ¦ 1706700000000000000 ¦ [1706700000000000000, "Asia/Tokyo"] ¦ -1"#),
     (
         'J',
-        r#""{\"b\": [1, null], \"a\": 0.5}" ¦ "[1" ¦ "a: [b, 1]" ¦ "true" ¦ "1h30m" ¦ "2024-02-29T10:00:00.5+01:00" ¦ "2024-02-29""#,
+        r#""{\"b\": [1, null], \"a\": 0.5}" ¦ "[1" ¦ "a: [b, 1]" ¦ "true" ¦ "1h30m" ¦ "1.5d2h" ¦ "-1y1w" ¦ "2024-02-29T10:00:00.5+01:00" ¦ "2024-02-29""#,
     ),
 ];
 
@@ -82,7 +83,7 @@ concat(#S, #L) ¦ contains(#S, #S) ¦ startswith(#S, #S) ¦ endswith(#S, #S) ¦ 
 indexof(#S, #S) ¦ indexof_n(#S, #S) ¦ trim(#S, #S) ¦ trim_left(#S, #S) ¦ trim_right(#S, #S) ¦ trim_prefix(#S, #S) ¦ trim_suffix(#S, #S) ¦ trim_space(#S)
 strings.reverse(#S) ¦ strings.count(#S, #S) ¦ strings.any_prefix_match(#S, #L) ¦ strings.any_suffix_match(#L, #S) ¦ strings.replace_n(#O, #S)
 sprintf(#F, [#X]) ¦ sprintf(#F, [#N, #X]) ¦ sprintf(#F, #A) ¦ units.parse(#U) ¦ units.parse_bytes(#U) ¦ semver.compare(#V, #V) ¦ semver.is_valid(#V)
-regex.match(#R, #S) ¦ regex.is_valid(#R) ¦ regex.split(#R, #S) ¦ regex.find_n(#R, #S, #I) ¦ regex.find_all_string_submatch_n(#R, #S, #I) ¦ regex.replace(#S, #R, `<$1>`)
+regex.match(#R, #S) ¦ regex.is_valid(#R) ¦ regex.split(#R, #S) ¦ regex.find_n(#R, #S, #I) ¦ regex.find_all_string_submatch_n(#R, #S, #I) ¦ regex.replace(#S, #R, `<$1 $n>`)
 glob.match(#G, #D, #S) ¦ glob.quote_meta(#G) ¦ net.cidr_contains(#C, #C) ¦ net.cidr_intersects(#C, #C) ¦ net.cidr_is_valid(#C)
 json.marshal(#X) ¦ json.unmarshal(#J) ¦ json.is_valid(#J) ¦ base64.encode(#S) ¦ base64.is_valid(#S) ¦ base64url.encode(#S) ¦ hex.encode(#S) ¦ urlquery.encode(#S) ¦ urlquery.decode(#S)
 time.date(#T) ¦ time.clock(#T) ¦ time.weekday(#T) ¦ time.add_date(same(1706700000000000000), #I, #I, #I) ¦ time.parse_duration_ns(#J) ¦ time.parse_rfc3339_ns(#J)";

@@ -2,6 +2,11 @@
 
 /// The nanoseconds in a duration, read as Go's `time.ParseDuration` reads it.
 pub fn parse_duration(text: &str) -> Option<i64> {
+    parse_duration_with(text, &[])
+}
+
+/// The same, with further units and their nanoseconds.
+pub fn parse_duration_with(text: &str, units: &[(&str, u64)]) -> Option<i64> {
     let mut rest = text.strip_prefix(['-', '+']).unwrap_or(text);
     if rest == "0" {
         return Some(0);
@@ -12,7 +17,8 @@ pub fn parse_duration(text: &str) -> Option<i64> {
         let unit;
         (unit, rest) =
             after.split_at(after.find(|c: char| c.is_ascii_digit() || c == '.').unwrap_or(after.len()));
-        total += amount(number, unit_nanos(unit)?)?;
+        let further = || units.iter().find(|(name, _)| *name == unit).map(|&(_, nanos)| nanos);
+        total += amount(number, unit_nanos(unit).or_else(further)?)?;
         if rest.is_empty() {
             return i64::try_from(if text.starts_with('-') { -total } else { total }).ok();
         }

@@ -7,14 +7,17 @@ mod copies;
 mod decimal;
 mod duration;
 pub mod embedded;
+mod float;
 mod json;
 pub mod names;
 mod quantity;
+pub mod regexp;
 pub mod text;
 pub mod yaml;
 
 pub use copies::{COPIES, LAST_APPLIED};
-pub use duration::parse_duration;
+pub use duration::{parse_duration, parse_duration_with};
+pub use float::parse_float;
 pub use json::{Document, Items, JsonError, JsonFault, Kind, MAX_DEPTH, Members, Value};
 pub use quantity::{InvalidQuantity, Quantity, QuantityForm};
 

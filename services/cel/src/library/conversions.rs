@@ -53,7 +53,7 @@ fn to_double<'a>(context: &mut Context<'a>, arguments: &[Val<'a>]) -> Res<'a> {
         [Val::Double(number)] => number,
         [Val::Int(number)] => number as f64,
         [Val::Uint(number)] => number as f64,
-        _ => go::parse_float(text_to_parse(context, arguments)?)
+        _ => verdict_value::parse_float(text_to_parse(context, arguments)?)
             .ok_or(Fault::Error(&"type conversion error from 'string' to 'double'"))?,
     }))
 }

@@ -60,7 +60,7 @@ pub static ALL: &[Builtin] = &[
     builtin("to_number", 1, |a, m| match &a[0] {
         Value::Null => Ok(Value::Int(0)),
         Value::Bool(flag) => Ok(Value::Int((*flag).into())),
-        Value::String(text) if text.parse().is_ok_and(f64::is_finite) => number(text, m),
+        Value::String(text) => to_number(text, m),
         other => require(other.is_number()).map(|()| other.clone()),
     }),
     builtin("units.parse", 1, |a, m| units(a[0].text()?, m)),
@@ -76,6 +76,13 @@ fn number(text: &str, meter: &Meter) -> Outcome<Value> {
     let number = Value::number(text);
     meter.reserve(if matches!(number, Value::Int(_)) { 0 } else { size_of::<Value>() + text.len() })?;
     Ok(number)
+}
+
+fn to_number(text: &str, meter: &Meter) -> Outcome<Value> {
+    meter.work(text.len())?;
+    let float = verdict_value::parse_float(text).filter(|float| float.is_finite()).or_undefined()?;
+    let is_hexadecimal = text.contains(['x', 'X']);
+    number(&if is_hexadecimal { float.to_string() } else { text.replace('_', "") }, meter)
 }
 
 fn integer(whole: &BigInt, meter: &Meter) -> Outcome<Value> {

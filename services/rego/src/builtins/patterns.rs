@@ -1,6 +1,7 @@
 //! The functions of regular expressions and globs.
 
 use regex_automata::util::captures::Captures;
+use regex_automata::util::interpolate;
 
 use super::regex::Regex;
 use super::strings::strings;
@@ -16,13 +17,15 @@ pub static ALL: &[Builtin] = &[
     }),
     builtin("regex.find_n", 3, |a, m| {
         let (text, mut found) = (a[1].text()?, Vec::new());
-        search(&a[0], text, a[2].int()?, m, |groups| m.push(&mut found, group(groups, 0, text)))?;
+        search(&*Regex::get(a[0].text()?, m)?, text, a[2].int()?, m, |groups| {
+            m.push(&mut found, group(groups, 0, text))
+        })?;
         strings(found.into_iter(), m)
     }),
     builtin("regex.find_all_string_submatch_n", 3, |a, m| {
-        let (text, mut found) = (a[1].text()?, Vec::new());
-        search(&a[0], text, a[2].int()?, m, |groups| {
-            m.push(&mut found, strings((0..groups.group_len()).map(|index| group(groups, index, text)), m)?)
+        let (regex, text, mut found) = (Regex::get(a[0].text()?, m)?, a[1].text()?, Vec::new());
+        search(&regex, text, a[2].int()?, m, |groups| {
+            m.push(&mut found, strings((0..=regex.names.len()).map(|index| group(groups, index, text)), m)?)
         })?;
         Value::collect(Shape::Array, found, m)
     }),
@@ -51,7 +54,7 @@ fn group<'a>(groups: &Captures, index: usize, text: &'a str) -> &'a str {
 
 /// Gives the first `most` matches to `found`, or all if that is negative.
 fn search(
-    pattern: &Value,
+    regex: &Regex,
     text: &str,
     most: i64,
     meter: &Meter,
@@ -59,7 +62,6 @@ fn search(
 ) -> Outcome<()> {
     /// A search may read to the end before it settles on a short match, but seldom does.
     const REREAD_SHARE: usize = 16;
-    let regex = Regex::get(pattern.text()?, meter)?;
     meter.work(regex.work(text.len()).saturating_mul(regex.engine.captures_len()))?;
     for groups in regex.engine.captures_iter(text).take(usize::try_from(most).unwrap_or(usize::MAX)) {
         meter.work(regex.work((text.len() - groups.get_match().or_undefined()?.end()) / REREAD_SHARE))?;
@@ -70,7 +72,7 @@ fn search(
 
 fn split(pattern: &Value, text: &str, meter: &Meter) -> Outcome<Value> {
     let (mut parts, mut start, mut end) = (Vec::new(), 0, 0);
-    search(pattern, text, -1, meter, |groups| {
+    search(&*Regex::get(pattern.text()?, meter)?, text, -1, meter, |groups| {
         let found = groups.get_match().or_undefined()?;
         if found.end() != 0 {
             meter.push(&mut parts, text.get(start..found.start()).or_undefined()?)?;
@@ -86,12 +88,24 @@ fn split(pattern: &Value, text: &str, meter: &Meter) -> Outcome<Value> {
 
 fn replace(text: &str, pattern: &Value, replacement: &str, meter: &Meter) -> Outcome<Value> {
     let (mut out, mut start, references) = (String::new(), 0, replacement.matches('$').count());
-    search(pattern, text, -1, meter, |groups| {
+    let regex = Regex::get(pattern.text()?, meter)?;
+    search(&regex, text, -1, meter, |groups| {
         let found = groups.get_match().or_undefined()?;
         meter.write(&mut out, text.get(start..found.start()).or_undefined()?)?;
         meter.reserve(replacement.len().saturating_add(references.saturating_mul(found.len())))?;
         meter.scan(references.saturating_mul(replacement.len()))?;
-        groups.interpolate_string_into(text, replacement, &mut out);
+        meter.work(references.saturating_mul(regex.names.len()))?;
+        // Of several groups with one name, Go takes the first that matched.
+        let by_name = |name: &str| {
+            let mut named = (1..).zip(&regex.names).filter(|(_, own)| !name.is_empty() && *own == name);
+            named.find_map(|(index, _)| groups.get_group(index).map(|_| index))
+        };
+        interpolate::string(
+            replacement,
+            |index, out| out.push_str(group(groups, index, text)),
+            by_name,
+            &mut out,
+        );
         start = found.end();
         Ok(())
     })?;

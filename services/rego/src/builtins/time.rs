@@ -10,12 +10,15 @@ use crate::value::{Shape, Value};
 
 const WORK_PER_TIME: usize = 100;
 const WORK_PER_ZONE: usize = 5_000;
+const DAY: u64 = 86_400_000_000_000;
+/// The units that OPA adds to Go's.
+const LONG_UNITS: [(&str, u64); 3] = [("d", DAY), ("w", 7 * DAY), ("y", 365 * DAY)];
 
 pub static ALL: &[Builtin] = &[
     builtin("time.now_ns", 0, |_, host| Ok(Value::Int(host.now_ns))),
     builtin("time.parse_duration_ns", 1, |a, m| {
         m.work(a[0].text()?.len())?;
-        verdict_value::parse_duration(a[0].text()?).map(Value::Int).or_undefined()
+        verdict_value::parse_duration_with(a[0].text()?, &LONG_UNITS).map(Value::Int).or_undefined()
     }),
     builtin("time.parse_rfc3339_ns", 1, |a, m| {
         m.work(WORK_PER_TIME)?;

@@ -84,3 +84,12 @@ fn the_deepest_input_fits_a_small_stack() {
         .spawn(move || evaluate(&showing("", body), &review));
     assert!(thread.unwrap().join().unwrap().unwrap() == [deep]);
 }
+
+#[test]
+fn the_deepest_pattern_fits_a_small_stack() {
+    let valid = |depth| format!("regex.match(`{}a{}`, \"a\")", "(?:b|".repeat(depth), ")+".repeat(depth));
+    let body = format!("not {}; x := {}", valid(600), valid(490));
+    let thread =
+        std::thread::Builder::new().stack_size(256 << 10).spawn(move || evaluate(&showing("", &body), "{}"));
+    assert_eq!(thread.unwrap().join().unwrap().unwrap(), ["true"]);
+}

@@ -38,21 +38,13 @@ pub fn posix(name: &str) -> Option<ClassUnicode> {
     regex_syntax::ast::ClassAsciiKind::from_name(name).and_then(|_| named_class(&format!("[[:{name}:]]")))
 }
 
-/// The class of `\p{name}`: a general category by its short name, or a script.
+/// The class of `\p{name}`: a general category or a script. Since Go 1.25 a name's case and separators do not count.
 pub fn unicode(name: &str) -> Option<ClassUnicode> {
-    let is_capitalised = |word: &str| {
-        word.starts_with(|first: char| first.is_ascii_uppercase())
-            && word.bytes().all(|byte| byte.is_ascii_alphabetic())
-    };
-    match name {
-        "Any" => Some(between(0, char::MAX.into())),
-        "C" => named_class(r"[\p{Cc}\p{Cf}\p{Co}]"),
-        "Cs" => Some(ClassUnicode::empty()),
-        "Cn" => None,
-        _ if !name.split('_').all(is_capitalised) || name.len() > 1 && name == name.to_ascii_uppercase() => {
-            None
-        }
-        _ if name.len() <= 2 && name != "Yi" => named_class(&format!(r"\p{{gc={name}}}")),
-        _ => named_class(&format!(r"\p{{sc={name}}}")),
+    let name = name.replace([' ', '_', '-'], "").to_ascii_lowercase();
+    match name.as_str() {
+        "cs" | "surrogate" => Some(ClassUnicode::empty()),
+        // The library would read on past this prefix, and past other signs.
+        _ if name.starts_with("is") || !name.bytes().all(|byte| byte.is_ascii_alphabetic()) => None,
+        _ => named_class(&format!(r"\p{{gc={name}}}")).or_else(|| named_class(&format!(r"\p{{sc={name}}}"))),
     }
 }

@@ -3,9 +3,6 @@
 //! A search runs on a lazy DFA and pays for the bytes that it reads and the states that it builds.
 //! A pattern that overflows the DFA's cache falls back on a search that pays its worst case first.
 
-mod classes;
-mod syntax;
-
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::ops::Range;
@@ -17,9 +14,7 @@ use regex_automata::nfa::thompson::pikevm::PikeVM;
 use regex_automata::nfa::thompson::{self, NFA, WhichCaptures};
 use regex_automata::util::pool::Pool;
 use regex_automata::{Anchored, Input, MatchKind};
-
-pub use classes::named_class;
-use syntax::{Fragment, Refusal};
+use verdict_value::regexp::{self, Fragment, Refusal};
 
 use crate::context::{Context, Res};
 use crate::fault::Fault;
@@ -149,7 +144,7 @@ impl Pattern {
             .work(step_work.saturating_mul(found.len() + 1).saturating_add(self.syntax.size * self.groups))?;
         if self.capturing.get().is_none() {
             meter.work(self.build_work())?;
-            let (syntax, _) = syntax::parse(&self.source, true, meter).map_err(|refusal| match refusal {
+            let (syntax, _) = regexp::parse(&self.source, true, meter).map_err(|refusal| match refusal {
                 Refusal::Limit(fault) => fault,
                 Refusal::Syntax(_) => Fault::Exhausted,
             })?;
@@ -164,11 +159,11 @@ impl Pattern {
             .collect())
     }
 
-    fn parse(source: &str, meter: &mut Meter) -> Result<Self, Refusal> {
-        let (syntax, groups) = syntax::parse(source, false, meter)?;
+    fn parse(source: &str, meter: &mut Meter) -> Result<Self, Refusal<Fault<'static>>> {
+        let (syntax, names) = regexp::parse(source, false, meter)?;
         Ok(Self {
             syntax,
-            groups,
+            groups: names.len(),
             source: source.into(),
             capturing: OnceLock::new(),
             forward: OnceLock::new(),
@@ -236,11 +231,18 @@ impl Automaton {
 }
 
 fn nfa(syntax: &Fragment, config: thompson::Config) -> Option<NFA> {
-    /// The compiler recurses on each level of the pattern.
-    const STACK_BYTES_PER_LEVEL: usize = 16 << 10;
-    let stack_bytes = (syntax.depth + 4) * STACK_BYTES_PER_LEVEL;
     let config = config.nfa_size_limit(Some(AUTOMATON_BYTES));
-    stacker::maybe_grow(stack_bytes, stack_bytes, || {
-        NFA::compiler().configure(config).build_from_hir(&syntax.hir).ok()
-    })
+    syntax.compile(|hir| NFA::compiler().configure(config).build_from_hir(hir).ok())
+}
+
+impl regexp::Meter for Meter {
+    type Limit = Fault<'static>;
+
+    fn work(&mut self, units: usize) -> Result<(), Self::Limit> {
+        Self::work(self, units)
+    }
+
+    fn reserve(&mut self, bytes: usize) -> Result<(), Self::Limit> {
+        Self::reserve(self, bytes)
+    }
 }

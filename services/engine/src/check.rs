@@ -4,7 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use verdict_model::{
-    Action, Cause, Lookup, MAX_VIOLATIONS, Operation, PolicyId, PolicyResult, Reason, Topic, Violation,
+    Action, Cause, Failure, Lookup, MAX_VIOLATIONS, Operation, PolicyId, PolicyResult, Reason, Topic,
+    Violation,
 };
 use verdict_schema::Catalog;
 use verdict_schema::patch::Json;
@@ -136,6 +137,13 @@ impl Findings {
     pub fn remark(&mut self, remark: String) {
         let remarks = &mut self.result.remarks;
         remarks.extend((remarks.len() < MAX_VIOLATIONS).then(|| bounded(remark)));
+    }
+
+    /// Notes the first error that `failurePolicy` ignores, for the log and the metrics. The client is told nothing.
+    pub fn ignore_error(&mut self, message: String) {
+        self.result
+            .failure
+            .get_or_insert_with(|| Failure { message: bounded(message), action: Action::Audit });
     }
 
     /// Ends the check, as the policy does not apply.

@@ -3,7 +3,7 @@
 use verdict_engine::load::{LoadError, Loaded, load};
 use verdict_engine::{Engine, Stop, Wanted};
 use verdict_model::{
-    AdmissionRequest, Answer, Budget, Facts, GroupVersionResource, Need, Part, Question, Reply, Topic,
+    Action, AdmissionRequest, Answer, Budget, Facts, GroupVersionResource, Need, Part, Question, Reply, Topic,
 };
 use verdict_review::text;
 
@@ -52,8 +52,9 @@ fn create_secret(text: &str, answers: Vec<(Need, Answer)>, quick: bool) -> Strin
         (&set.view("c").unwrap(), if quick { Budget::of(100_000) } else { Budget::unlimited() });
     match (Engine { budget, ..Engine::new(set, view, Default::default()) }).decide(&question) {
         Ok(Reply::Done(decision)) => {
-            let verdict = text::render(decision);
-            format!("{} {}{}", verdict.code(), verdict.message(), verdict.warnings.join("\n"))
+            let ignored = decision.failures().any(|(_, failure)| failure.action == Action::Audit);
+            let (verdict, log) = (text::render(decision), if ignored { "logged" } else { "" });
+            format!("{} {}{}{log}", verdict.code(), verdict.message(), verdict.warnings.join("\n"))
         }
         Ok(Reply::Needs(needs)) => needs.iter().map(|need| format!("needs {need}. ")).collect(),
         Err(Stop::OverBudget) => "slow".to_owned(),
@@ -87,7 +88,7 @@ fn the_first_failure_denies_and_every_failure_warns() {
 fn an_error_denies_unless_it_is_ignored_or_a_condition_is_false() {
     let erring = "validations: [{expression: object.absent == 1}]";
     assert!(outcome(erring, DENY).starts_with("422 "));
-    assert_eq!(outcome(&format!("{erring}\n  failurePolicy: Ignore"), DENY), "200 ");
+    assert_eq!(outcome(&format!("{erring}\n  failurePolicy: Ignore"), DENY), "200 logged");
     let conditions =
         "matchConditions: [{name: a, expression: object.absent == 1}, {name: b, expression: 'false'}]";
     assert_eq!(outcome(&format!("{erring}\n  {conditions}"), DENY), "200 ");

@@ -18,7 +18,7 @@ use super::routes::{self, Resources};
 use super::template::{Code, Template};
 use super::{inventory, rego, review};
 use crate::cel::{CLUSTER_SELECTOR, Report, check_envelope, cluster_selector};
-use crate::check::{Check, DEPENDS_ON_USER, Findings, bounded};
+use crate::check::{Check, DEPENDS_ON_USER, Findings};
 use crate::context::{Context, Halt};
 use crate::load::{Loader, Manifest, Problem};
 use crate::policy::Policy;
@@ -226,10 +226,10 @@ impl Report for Trial<'_> {
         }
     }
 
-    /// To Gatekeeper it is a violation. One that is ignored is logged, and the client is told nothing.
+    /// To Gatekeeper it is a violation.
     fn error(&mut self, message: String) {
         if self.findings.ignores_errors {
-            self.findings.result.failure = Some(Failure { message: bounded(message), action: Action::Audit });
+            self.findings.ignore_error(message);
         } else {
             self.violation(&message, Reason::Forbidden);
         }

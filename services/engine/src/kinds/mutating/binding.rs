@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use verdict_model::{Action, Cause, Failure, Lookup, Reason, Violation};
+use verdict_model::{Cause, Lookup, Reason, Violation};
 use verdict_schema::Catalog;
 use verdict_schema::patch::{Json, Leniency, Unknown};
 
@@ -10,7 +10,7 @@ use crate::cel::{
     Compiled, Evaluated, Expression, Gaps, Inputs, Matched, Matcher, Mutation, OUT_OF_BUDGET, Param,
     ParamSource, Params, is_out_of_reach,
 };
-use crate::check::{Check, Findings, bounded};
+use crate::check::{Check, Findings};
 use crate::context::{Context, Halt};
 use crate::draft::Draft;
 
@@ -136,10 +136,7 @@ impl Mutation {
 /// whose result it cannot read.
 fn report(findings: &mut Findings, (reason, message): Fault, names_binding: bool) {
     if findings.ignores_errors && reason != Reason::InternalError {
-        findings
-            .result
-            .failure
-            .get_or_insert_with(|| Failure { message: bounded(message), action: Action::Audit });
+        findings.ignore_error(message);
     } else if !findings.has_violations() {
         let cause = if reason == Reason::Forbidden { Cause::Forbidden } else { Cause::Invalid };
         let (field, action) = (String::new(), findings.action);

@@ -72,7 +72,9 @@ impl Report for Trial<'_> {
     }
 
     fn error(&mut self, message: String) {
-        if !self.findings.ignores_errors {
+        if self.findings.ignores_errors {
+            self.findings.ignore_error(message);
+        } else {
             self.violation(&message, Reason::Invalid);
         }
     }
@@ -103,7 +105,9 @@ impl Trial<'_> {
     fn deny_for_error(&mut self, message: String, names_binding: bool) {
         let Findings { action, ignores_errors, .. } = *self.findings;
         let action = if self.actions.iter().max() == Some(&action) { Action::Deny } else { action };
-        if !ignores_errors && !self.denied {
+        if ignores_errors {
+            self.findings.ignore_error(message);
+        } else if !self.denied {
             self.add(action, message, Reason::Invalid, names_binding);
         }
     }

@@ -7,7 +7,7 @@ use base64::Engine as _;
 use verdict_value::text::json_string;
 use verdict_value::{Document, JsonError, LAST_APPLIED, Value};
 
-use crate::patch::{Merge, PatchError, Read, Sides, Style, read, with_defaults};
+use crate::patch::{Merge, PatchError, Read, Sides, Style, read, with_defaults, without_zeros};
 use crate::{Mode, Schema};
 
 pub use crate::patch::{Json, SERVER_METADATA, object, with_member};
@@ -46,12 +46,8 @@ impl<'a> Server<'a> {
 
     /// The object as a server reads it, whoever wrote it: the zeros that Go cannot hold are gone, and the defaults are in.
     pub fn decode(self, manifest: Value<'_>) -> Result<Json, JsonError> {
-        let manifest = self.prepare(manifest)?;
-        if self.schema.mode() != Mode::BuiltIn {
-            return self.with_defaults(manifest.root());
-        }
-        let sides = Sides { stored: None, applied: None, manifest: manifest.root() };
-        self.with_defaults(Merge::new(self.schema).run(sides)?.root())
+        let prepared = self.prepared(manifest)?;
+        without_zeros(self.schema, prepared.as_ref().map_or(manifest, Document::root), self.adds_twins)
     }
 
     /// The old and the new object of the UPDATE that applying `new` over `old` comes to.
@@ -94,9 +90,13 @@ impl<'a> Server<'a> {
 
     /// The object after `kubectl patch`: a strategic merge patch for a built-in kind, and a JSON merge patch for others.
     pub fn patch(self, object: Value<'_>, patch: Value<'_>) -> Result<Json, JsonError> {
-        let patch = with_string_data_encoded(object.str_at(&["kind"]), patch)?;
+        let encoded = with_string_data_encoded(object.str_at(&["kind"]), patch)?;
         let merge = Merge { style: Style::Patch, ..Merge::new(self.schema) };
-        merge.run(Sides { stored: Some(object), applied: None, manifest: patch.root() })
+        merge.run(Sides {
+            stored: Some(object),
+            applied: None,
+            manifest: encoded.as_ref().map_or(patch, Document::root),
+        })
     }
 
     /// The object with the defaults filled in.
@@ -106,13 +106,18 @@ impl<'a> Server<'a> {
 
     /// The manifest in its namespace, with a Secret's `stringData` moved into `data`.
     pub fn prepare(self, manifest: Value<'_>) -> Result<Json, JsonError> {
-        let manifest = with_string_data_encoded(manifest.str_at(&["kind"]), manifest)?;
-        let root = manifest.root();
+        Ok(self.prepared(manifest)?.unwrap_or_else(|| manifest.to_document()))
+    }
+
+    /// `None` if that changes nothing.
+    fn prepared(self, manifest: Value<'_>) -> Result<Option<Json>, JsonError> {
+        let encoded = with_string_data_encoded(manifest.str_at(&["kind"]), manifest)?;
+        let root = encoded.as_ref().map_or(manifest, Document::root);
         if self.namespace.is_empty() || !root.str_at(&["metadata", "namespace"]).is_empty() {
-            return Ok(manifest);
+            return Ok(encoded);
         }
         let metadata = with_member(root.members_at(&["metadata"]), "namespace", &json_string(self.namespace));
-        Document::from_string(with_member(root.members(), "metadata", &metadata))
+        Document::from_string(with_member(root.members(), "metadata", &metadata)).map(Some)
     }
 }
 
@@ -121,9 +126,10 @@ pub fn last_applied(stored: Value<'_>) -> Option<Json> {
     Document::from_string(stored.str_at(&["metadata", "annotations", LAST_APPLIED]).to_owned()).ok()
 }
 
-fn with_string_data_encoded(kind: &str, manifest: Value<'_>) -> Result<Json, JsonError> {
+/// `None` for all but a Secret with `stringData`.
+fn with_string_data_encoded(kind: &str, manifest: Value<'_>) -> Result<Option<Json>, JsonError> {
     let Some(plain) = manifest.at(&["stringData"]).filter(|_| kind == "Secret") else {
-        return Ok(manifest.to_document());
+        return Ok(None);
     };
     let encode = |value: Value<'_>| match value.non_null() {
         Some(value) => json_string(
@@ -139,4 +145,5 @@ fn with_string_data_encoded(kind: &str, manifest: Value<'_>) -> Result<Json, Jso
         "data",
         &data,
     ))
+    .map(Some)
 }

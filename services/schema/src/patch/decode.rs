@@ -44,6 +44,13 @@ pub fn with_defaults(schema: &Schema, object: Value<'_>, adds_twins: bool) -> Re
     reader.json.finish()
 }
 
+/// As [`with_defaults`], but a built-in kind first loses its nulls and the zeros that Go cannot hold.
+pub fn without_zeros(schema: &Schema, object: Value<'_>, adds_twins: bool) -> Result<Json, JsonError> {
+    let mut reader = Reader { adds_twins, drops_zeros: schema.mode() == Mode::BuiltIn, ..Reader::of(object) };
+    reader.value(object, None, Typed::root(schema), &Layers::default())?;
+    reader.json.finish()
+}
+
 /// An object as admission is shown it.
 pub struct Read {
     /// The object.
@@ -72,6 +79,7 @@ struct Reader {
     /// `None` if only defaults are wanted.
     unknown: Option<Unknown>,
     adds_twins: bool,
+    drops_zeros: bool,
     whole: Whole,
     /// Whether a client sent it, so that nothing has been pruned or written by Go yet.
     is_sent: bool,
@@ -86,6 +94,7 @@ impl Reader {
         Self {
             unknown: None,
             adds_twins: false,
+            drops_zeros: false,
             whole,
             is_sent: false,
             dropped: Vec::new(),
@@ -167,6 +176,8 @@ impl Reader {
             members.retain(|&(key, member)| {
                 was(key).map(Value::raw) == Some(member.raw()) || self.survives(key, member, typed, &layers)
             });
+        } else if self.drops_zeros {
+            members.retain(|&(key, member)| !member.is_null() && !typed.drops(member, layers.holder(), key));
         }
         let from_schema = object.properties.iter().filter(|_| !typed.is_built_in()).filter_map(|property| {
             Some((property.name.as_str(), typed.schema.node(property.node).default.as_deref()?.root()))

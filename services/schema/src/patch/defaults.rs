@@ -169,12 +169,10 @@ fn fixed(type_name: &str, variant: &str) -> Option<&'static str> {
 fn computed(type_name: &str, object: Value<'_>, whole: Whole) -> Option<String> {
     let text = |key| object.str_at(&[key]);
     let defaults = match type_name {
-        "core.v1.Container" | "core.v1.EphemeralContainer" => json!({
-            "imagePullPolicy": pull_policy(text("image")),
-            "resources": {},
-            "terminationMessagePath": "/dev/termination-log",
-            "terminationMessagePolicy": "File",
-        }),
+        "core.v1.Container" | "core.v1.EphemeralContainer" => {
+            let rest = r#""resources":{},"terminationMessagePath":"/dev/termination-log","terminationMessagePolicy":"File""#;
+            return Some(format!(r#"{{"imagePullPolicy":"{}",{rest}}}"#, pull_policy(text("image"))));
+        }
         "core.v1.ImageVolumeSource" => json!({ "pullPolicy": pull_policy(text("reference")) }),
         "core.v1.Volume" if object.members().all(|(_, source)| source.kind() != Kind::Object) => {
             json!({ "emptyDir": {} })

@@ -127,9 +127,7 @@ impl<'a> Merge<'a> {
                 is_null
                     || (new.raw() == "[]" && self.is_kept(place, declared, key))
                     || self.directs(new, "delete")
-                    || (!is_unchanged
-                        && !is_configuration
-                        && self.is_dropped_zero(new, declared, place.holder, key))
+                    || (!is_unchanged && !is_configuration && place.typed.drops(new, place.holder, key))
             };
             match (old, new) {
                 _ if self.style == Style::Patch && key == DIRECTIVE => {}
@@ -169,14 +167,6 @@ impl<'a> Merge<'a> {
 
     fn directs(&self, value: Value<'_>, directive: &str) -> bool {
         self.style == Style::Patch && value.str_at(&[DIRECTIVE]) == directive
-    }
-
-    /// Whether the server reads this value into a Go field that it then leaves out, as with `hostNetwork: false`.
-    fn is_dropped_zero(&self, value: Value<'_>, parent: Option<&Object>, holder: &str, key: &str) -> bool {
-        let declares = |object: &Object| object.property(key).is_some() && object.drops_zero(holder, key);
-        self.schema.mode() == Mode::BuiltIn
-            && matches!(value.raw(), "false" | "0" | "\"\"")
-            && parent.is_some_and(declares)
     }
 
     fn is_kept(&self, place: Place<'_>, declared: Option<&Object>, key: &str) -> bool {

@@ -37,6 +37,6 @@ pub use json_patch::json_patch;
 pub use misfit::misfit;
 pub use writer::{Json, object, with_member};
 
-pub(crate) use decode::{read, with_defaults};
+pub(crate) use decode::{read, with_defaults, without_zeros};
 pub use merge::SERVER_METADATA;
 pub(crate) use merge::{Merge, Sides, Style};

@@ -69,6 +69,14 @@ impl<'a> Typed<'a> {
             && self.declared(key).is_none()
     }
 
+    /// Whether the server reads this member into a Go field that it then leaves out, as with `hostNetwork: false`.
+    pub fn drops(self, member: Value<'_>, holder: &str, key: &str) -> bool {
+        let declares = |object: &Object| object.property(key).is_some() && object.drops_zero(holder, key);
+        self.is_built_in()
+            && matches!(member.raw(), "false" | "0" | "\"\"")
+            && self.object().is_some_and(declares)
+    }
+
     /// What a value here must be, if this one is not that.
     pub fn expects_other_than(self, value: Value<'_>) -> Option<&'static str> {
         let (fits, expected) = match (&self.node.shape, value.kind()) {

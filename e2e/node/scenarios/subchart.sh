@@ -39,12 +39,17 @@ helm upgrade shop shop --namespace shop --set policies=second --set 'verdict.pol
 rolled_out shop-verdict shop
 
 step "in an outage the host's objects wait, and Verdict's own do not"
-kubectl --namespace shop scale deploy/shop-verdict --replicas 0 >/dev/null
-eventually refused "failed calling webhook" kubectl --namespace shop create configmap shop-settings --dry-run=server
+stop_verdict() {
+  kubectl --namespace shop scale deploy/shop-verdict --replicas 0 >/dev/null
+  eventually refused "failed calling webhook" kubectl --namespace shop create configmap shop-settings --dry-run=server
+}
+stop_verdict
 kubectl --namespace shop scale deploy/shop-verdict --replicas 1 >/dev/null
 eventually is_enforced
 refused "is marked" kubectl --namespace shop label --dry-run=server deploy/shop-verdict forbidden=yes
 
-helm uninstall shop --namespace shop >/dev/null
+step "the manual uninstalls it, though the host's deletions are judged and Verdict is down"
+stop_verdict
+manual install "As a subchart"
 eventually none validatingwebhookconfigurations,mutatingwebhookconfigurations
 kubectl delete namespace shop --wait=false >/dev/null

@@ -26,6 +26,7 @@ fn steps() -> Vec<[(Value, Value); 2]> {
         added("text", json!("")),
         added("block", json!({})),
         added("block", json!({ "spot": false })),
+        added("backup", json!({ "enabled": false, "keep": 7 })),
         added("tuned", json!({ "attempts": 3 })),
         [(json!({ "block": {} }), json!({ "block": { "spot": null } })), (spot.clone(), spot)],
         replaced("text", [json!("1h"), json!("60m")]),
@@ -103,7 +104,8 @@ async fn round_trips_change_nothing(plane: &ControlPlane, round: &str) {
 async fn nothing_is_stored_and_nothing_refused_also_beside_a_webhook_that_fills_in_zeros() {
     let plane = ControlPlane::start(&[]).await;
     plane.define(GADGET_CRD).await;
-    let site = Site::new(&update_policy("gadgets", "gadgets.example.com", "mutable: [spec.replicas]")).await;
+    let mutable = "mutable: [spec.replicas, spec.backup.keep]";
+    let site = Site::new(&update_policy("gadgets", "gadgets.example.com", mutable)).await;
     let _servers = enforce(&site, &plane).await;
     round_trips_change_nothing(&plane, "alone").await;
 

@@ -22,7 +22,7 @@ const KEPT: [&str; 11] = [
     "items",
 ];
 /// These matter only in a CRD.
-const KEPT_IF_CUSTOM: [&str; 4] = ["default", "enum", "nullable", "pattern"];
+const KEPT_IF_CUSTOM: [&str; 5] = ["default", "enum", "nullable", "pattern", "required"];
 
 /// A CustomResourceDefinition with nothing that differs between clusters that run the same version of it.
 pub fn definition(crd: Value<'_>) -> String {

@@ -184,7 +184,8 @@ impl<'a> Compiler<'a> {
             _ => (entries.as_bool() == Some(true)).then_some(OPAQUE),
         });
         let is_atomic = schema.str_at(&["x-kubernetes-map-type"]) == "atomic";
-        Object { properties, entries, is_atomic, type_name: String::new() }
+        let has_required = is_custom && schema.items_at(&["required"]).next().is_some();
+        Object { properties, entries, has_required, is_atomic, type_name: String::new() }
     }
 }
 

@@ -125,7 +125,8 @@ pub struct Object {
     pub properties: Vec<Property>,
     /// The type of a map's values.
     pub entries: Option<NodeId>,
-
+    /// Whether its CustomResourceDefinition requires any of its properties.
+    pub has_required: bool,
     /// `x-kubernetes-map-type: atomic`: an apply replaces it whole.
     pub is_atomic: bool,
     /// For a built-in type, its name in OpenAPI, such as `io.k8s.api.core.v1.Container`.

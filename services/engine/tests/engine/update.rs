@@ -1,8 +1,9 @@
 //! UpdatePolicy, the fields that all policies share, and what the Plan makes of them.
 
-use serde_json::json;
-use verdict_model::{Action, GroupVersionResource, Need, Reason};
+use serde_json::{Value, json};
+use verdict_model::{Action, GroupVersionResource, Need, Reason, Topic};
 
+use crate::driver;
 use crate::support::{CRD, Update, policy, try_load, widget_set};
 
 #[test]
@@ -148,6 +149,32 @@ fn says_what_it_assumed_and_when_the_schema_was_missing() {
     assert!(
         update.ask(&bare, |verdict| verdict.message().contains("schema of widgets was missing")).unwrap()
     );
+}
+
+#[test]
+fn a_round_trip_never_leaves_a_block_without_a_required_field() {
+    let set = widget_set("mutable: [spec.backup.paused, spec.backup.target.url, spec.retry.attempts]");
+    let kept = |old: &Value, new: &Value| {
+        let topic = Topic::Mutate { entry: String::new(), allows_mutation: false };
+        let question = Update::of_spec(old.clone(), new.clone()).question(topic);
+        let verdict = driver::ask(&set, "default", &question).unwrap().done().unwrap();
+        Vec::from_iter(verdict.decision.kept().map(|kept| kept.field.clone()))
+    };
+    let target = json!({"remote": false, "url": ""});
+    for (block, expected) in [
+        (json!({"backup": {"paused": false, "target": {"remote": false}}}), vec!["spec.backup"]),
+        (json!({"backup": {"target": target}}), vec!["spec.backup"]),
+        // An edit of a mutable field is never undone.
+        (json!({"backup": {"paused": true, "verify": false}}), vec!["spec.backup.verify"]),
+        (json!({"backup": {"paused": true, "target": target}}), vec!["spec.backup.target"]),
+        (json!({"backup": {"paused": false, "target": {"url": ""}}}), vec![]),
+        (json!({"retry": {"attempts": 3, "jitter": false}}), vec!["spec.retry.jitter"]),
+    ] {
+        assert_eq!(kept(&json!({}), &block), expected, "adding {block}");
+        assert_eq!(kept(&block, &json!({})), expected, "removing {block}");
+    }
+    let changed = json!({"backup": {"paused": false, "target": {"remote": true}}});
+    assert_eq!(Update::of_spec(json!({}), changed).refused(&set), ["spec.backup.target.remote"]);
 }
 
 #[test]

@@ -39,6 +39,13 @@ spec:
                     type: object
                     properties: {number: {type: integer}, transport: {type: string, default: TCP}, backend: {type: string}}
                 retry: {type: object, properties: {attempts: {type: integer, default: 3}, jitter: {type: boolean}}}
+                backup:
+                  type: object
+                  required: [target]
+                  properties:
+                    paused: {type: boolean}
+                    verify: {type: boolean}
+                    target: {type: object, required: [remote], properties: {remote: {type: boolean}, url: {type: string}}}
                 tolerations:
                   type: array
                   items:

@@ -4,6 +4,7 @@
 //! denying that would block the client's finalizer writes for good. Where only the Go types could tell a round trip
 //! from a change, the step is *unknown*, and is reported as that.
 
+mod blocks;
 mod changes;
 mod cursor;
 mod difference;

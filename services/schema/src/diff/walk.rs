@@ -38,8 +38,8 @@ pub struct Probe {
     pub has_change: bool,
     pub has_unknown: bool,
     /// A member that is out of scope.
-    has_free: bool,
-    has_member: bool,
+    pub has_free: bool,
+    pub has_member: bool,
 }
 
 impl<'w, 'a> Walk<'w, 'a> {
@@ -207,26 +207,8 @@ impl<'w, 'a> Walk<'w, 'a> {
         }
     }
 
-    /// An object that may be a pointer. If it holds only zeros and defaults, the one unknown step is the block itself.
-    fn lone_block(&mut self, sides: Sides<'a>, slot: Slot<'a>) -> Done {
-        let slot = Slot { loses_defaults: sides[1].is_none(), ..slot };
-        if self.probe.is_some() {
-            self.against_empty(sides, slot)?;
-            return self.report(sides, true);
-        }
-        let found = self.look_ahead(|walk| walk.against_empty(sides, slot))?;
-        let position = &self.cursor.position;
-        if !found.has_change
-            && !found.has_free
-            && (position.is_covered() || (found.has_member && position.counts()))
-        {
-            return self.whole(sides, slot, true);
-        }
-        self.against_empty(sides, slot)
-    }
-
     /// Stands `[]` or `{}` in for the side that is absent, or is of another type.
-    fn against_empty(&mut self, sides: Sides<'a>, slot: Slot<'a>) -> Done {
+    pub fn against_empty(&mut self, sides: Sides<'a>, slot: Slot<'a>) -> Done {
         static EMPTY: LazyLock<Option<Document<'static>>> =
             LazyLock::new(|| Document::parse(b"[[],{}]").ok());
         for empty in EMPTY.iter().flat_map(|both| both.root().items()) {
@@ -240,7 +222,7 @@ impl<'w, 'a> Walk<'w, 'a> {
     }
 
     /// One step of the whole value. The watches below it still see what came and went there.
-    fn whole(&mut self, sides: Sides<'a>, slot: Slot<'a>, is_unknown: bool) -> Done {
+    pub fn whole(&mut self, sides: Sides<'a>, slot: Slot<'a>, is_unknown: bool) -> Done {
         self.report(sides, is_unknown)?;
         if !self.cursor.position.watch_below || self.probe.is_some() {
             return Ok(());

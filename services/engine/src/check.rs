@@ -146,6 +146,11 @@ impl Findings {
             .get_or_insert_with(|| Failure { message: bounded(message), action: Action::Audit });
     }
 
+    /// Whether the policy did not apply, and left no ignored error to log.
+    pub fn is_silent(&self) -> bool {
+        self.skipped.is_some() && self.result.failure.is_none()
+    }
+
     /// Ends the check, as the policy does not apply.
     pub fn skip(&mut self, reason: &'static str) -> Result<(), Halt> {
         self.skipped = Some(reason);

@@ -108,7 +108,7 @@ pub fn judge(candidates: &Candidates<'_>, context: &Context<'_>) -> Result<Optio
         }
         let mut findings = policy.findings();
         match apply(context, policy, route, &mut findings, |findings| policy.check.judge(context, findings)) {
-            Ok(()) if findings.skipped.is_some() => continue,
+            Ok(()) if findings.is_silent() => continue,
             Ok(()) => {}
             Err(Halt::Error(message)) => findings.result.failure = Some(failure(policy, message)),
             Err(Halt::Waiting) => is_waiting = true,

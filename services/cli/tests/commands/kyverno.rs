@@ -44,6 +44,14 @@ fn each_result_is_a_case_even_in_a_hidden_folder() {
 }
 
 #[test]
+fn an_ignored_error_in_a_condition_is_a_skip() {
+    let scratch = suite("tests", "{policy: named, resources: [good], result: skip}");
+    let erring =
+        POLICIES.replace("object.metadata.name != 'left'}]", "object.none}]\n  failurePolicy: Ignore");
+    scratch.write("set/policies.yaml", erring).verdict("test set").exits(0).prints("1 passed, 0 failed");
+}
+
+#[test]
 fn a_wrong_expectation_fails() {
     for (result, words) in [
         ("policy: named, resources: [bad], result: pass", "expected pass, got fail"),

@@ -84,7 +84,8 @@ impl<'a> Turns<'a> {
             // The API server's own policies are reinvoked even for their own change.
             let is_stale =
                 if mutator.stage == Stage::Kubernetes { changes > 0 } else { self.changes > *seen };
-            if mutator.is_reinvoked && is_stale && findings.is_some() {
+            let has_applied = findings.as_ref().is_some_and(|findings| findings.skipped.is_none());
+            if mutator.is_reinvoked && is_stale && has_applied {
                 self.run(number)?;
             }
         }
@@ -182,7 +183,7 @@ impl<'a> Turns<'a> {
             });
             findings.result.quotes_secret |= self.holds_secret;
             match applied.map(|()| taken.take()) {
-                Ok(_) if findings.skipped.is_some() => continue,
+                Ok(_) if findings.is_silent() => continue,
                 Ok(None) => {}
                 Ok(Some(step)) => self.accept(number, step, &mut findings)?,
                 Err(Halt::Error(cause)) => findings.result.failure = Some(decide::failure(policy, cause)),

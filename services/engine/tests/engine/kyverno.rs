@@ -312,3 +312,21 @@ fn a_mutation_sees_earlier_changes_and_a_variable_keeps_its_value() {
         json!({ "a": "false", "b": "false", "c": "true" })
     );
 }
+
+#[test]
+fn an_ignored_error_in_a_condition_is_logged_and_the_client_is_told_nothing() {
+    let mutation = "mutations: [{patchType: JSONPatch, jsonPatch: {expression: \"[JSONPatch{op: 'remove', path: '/spec'}]\"}}]";
+    for (kind, body, topic) in [
+        ("ValidatingPolicy", NO_HOST_PID, Topic::default()),
+        ("MutatingPolicy", mutation, Topic::Mutate { entry: String::new(), allows_mutation: true }),
+    ] {
+        for (condition, failures) in [("object.none", 1), ("'false'", 0)] {
+            let spec = format!(
+                "{PODS}, {body}, failurePolicy: Ignore, matchConditions: [{{name: a, expression: {condition}}}]"
+            );
+            let verdict = create(&document(kind, &spec), topic.clone(), "pods", &bad("pods"));
+            assert!(verdict.is_allowed() && verdict.warnings.is_empty() && verdict.decision.patch.is_empty());
+            assert_eq!(verdict.decision.failures().count(), failures, "{kind} with {condition}");
+        }
+    }
+}

@@ -118,10 +118,17 @@ impl Bench<'_> {
 
     async fn ask(&self, mut question: Question, said: &mut Vec<Said>) -> anyhow::Result<Decision> {
         let verdict = self.judge.ask(&mut question, self.lookups).await?;
-        said.extend(verdict.decision.results.iter().map(|result| self.describe(result)));
         let is_mutation = matches!(question.topic, Topic::Mutate { .. });
         let explained =
             self.judge.local().map(|local| local.explain(&question)).transpose()?.unwrap_or_default();
+        // To Kyverno an ignored error in a condition is a skip.
+        let is_skipped = |result: &PolicyResult| {
+            explained
+                .iter()
+                .any(|(policy, why_not)| policy.id == result.policy && *why_not == Some(CONDITION_IS_FALSE))
+        };
+        let results = verdict.decision.results.iter().filter(|result| !is_skipped(result));
+        said.extend(results.map(|result| self.describe(result)));
         for (policy, why_not) in explained.into_iter().filter(|(policy, _)| policy.validates() != is_mutation)
         {
             let status = (why_not == Some(CONDITION_IS_FALSE)).then_some(Status::Skip);

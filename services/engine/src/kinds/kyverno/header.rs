@@ -252,7 +252,10 @@ impl<B> Header<B> {
                 match (run.conditions(&variant.conditions)?, exception_error) {
                     (Matched::Unknown, _) => Ok(()),
                     (Matched::No, _) => findings.skip(CONDITION_IS_FALSE),
-                    (Matched::Error(_), _) if findings.ignores_errors => findings.skip(CONDITION_IS_FALSE),
+                    (Matched::Error(cause), _) if findings.ignores_errors => {
+                        findings.ignore_error(cause);
+                        findings.skip(CONDITION_IS_FALSE)
+                    }
                     (Matched::Error(cause), _) => Err(Halt::Error(cause)),
                     // Under Ignore, an error in an exception would otherwise lift the policy.
                     (Matched::Yes, Some(cause)) if !findings.ignores_errors => Err(Halt::Error(cause)),

@@ -9,6 +9,8 @@ use crate::table::{self, mebibytes, number};
 
 const KINDS: [usize; 2] = [1_000, 10_000];
 const VIOLATIONS: usize = 30_000;
+/// Prints peak KiB, then user and system seconds. GNU time cuts seconds to hundredths, too coarse for the small run.
+const TIMED: &str = r#"TIMEFORMAT='%3U %3S'; time /usr/bin/time -f %M "$@""#;
 
 pub async fn run(options: &Options) {
     let site = Site::new("").await;
@@ -47,8 +49,8 @@ pub async fn run(options: &Options) {
 async fn measure(site: &Site, options: &Options, format: &str, denials: usize) -> (f64, u64) {
     let mut samples = Vec::new();
     for _ in 0..options.rounds {
-        let mut command = Command::new("/usr/bin/time");
-        command.args(["-f", "%U %S %M"]).arg(verdict()).current_dir(site.path(""));
+        let mut command = Command::new("bash");
+        command.args(["-c", TIMED, "-"]).arg(verdict()).current_dir(site.path(""));
         command.args(["check", "-p", "policies", "--old", "old.json", "-o", format, "new"]);
         let output = verdict_e2e::run(&mut command, "").await;
         assert!(
@@ -56,7 +58,7 @@ async fn measure(site: &Site, options: &Options, format: &str, denials: usize) -
             "{}",
             output.stderr
         );
-        let figures = output.stderr.lines().last().expect("the line of time").split(' ');
+        let figures = output.stderr.split_whitespace().rev().take(3);
         let figures: Vec<f64> = figures.map(|figure| figure.parse().expect("a number")).collect();
         samples.push((figures[0] + figures[1], figures[2] as u64 * 1024));
     }
